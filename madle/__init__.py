@@ -1,0 +1,1 @@
+"""Depression severity (PHQ-8) from speech, after the MA-DLE paper."""

@@ -1,0 +1,52 @@
+"""Samples at any rate to whole blocks at 16 kHz."""
+
+import numpy as np
+
+from madle.audio.grid import BLOCK, CONTEXT, MAX_SECONDS, SAMPLE_RATE, Floats
+from madle.errors import MadleError
+
+NOTHING: Floats = np.zeros(0, np.float32)
+
+
+class Resampler:
+    """One stream's resampler. Its output is the same however the input is cut."""
+
+    def __init__(self, sample_rate: int) -> None:
+        self._stream = None
+        if sample_rate != SAMPLE_RATE:
+            import soxr
+
+            self._stream = soxr.ResampleStream(sample_rate, SAMPLE_RATE, 1, "float32")
+
+    def __call__(self, samples: Floats) -> Floats:
+        return self._stream.resample_chunk(np.ascontiguousarray(samples)) if self._stream else samples
+
+    def flush(self) -> Floats:
+        return self._stream.resample_chunk(NOTHING, last=True) if self._stream else NOTHING
+
+
+class BlockCutter:
+    def __init__(self) -> None:
+        self._held: Floats = np.zeros(CONTEXT, np.float32)
+        self.samples = 0  # added so far, padding aside
+
+    @property
+    def ready(self) -> int:
+        return (len(self._held) - CONTEXT) // BLOCK
+
+    def add(self, samples: Floats) -> None:
+        self.samples += len(samples)
+        if self.samples > MAX_SECONDS * SAMPLE_RATE:
+            raise MadleError(f"the audio is longer than the limit of {MAX_SECONDS // 3600} hours; split it", "too_long")
+        self._held = np.concatenate([self._held, samples])
+
+    def pad(self) -> None:
+        """Complete the last block with silence."""
+        self._held = np.pad(self._held, (0, -self.samples % BLOCK))
+
+    def take(self, count: int) -> list[Floats]:
+        """Up to `count` blocks, each with its context: CONTEXT + BLOCK samples."""
+        end = min(count, self.ready) * BLOCK
+        blocks = [self._held[start : start + CONTEXT + BLOCK] for start in range(0, end, BLOCK)]
+        self._held = self._held[end:]
+        return blocks

@@ -1,0 +1,67 @@
+"""DAIC-WOZ and E-DAIC, packed or unpacked. The faults in their transcripts are mended in `turns.py`."""
+
+import re
+
+from madle.corpora.records import Corpus, Folder, Note, Recording, Source
+from madle.corpora.tables import Row, read_table
+from madle.errors import MadleError
+
+LABEL_FILES = {
+    "DAIC-WOZ": {
+        "train": "train_split_depression_avec2017.csv",
+        "dev": "dev_split_depression_avec2017.csv",
+        "test": "full_test_split.csv",
+    },
+    "E-DAIC": {"train": "train_split.csv", "dev": "dev_split.csv", "test": "test_split.csv"},
+}
+COLUMNS = {
+    "id": ["participantid"],
+    "score": ["phq8score", "phqscore"],
+    "binary": ["phq8binary", "phqbinary"],
+    "gender": ["gender"],
+}
+TERMS = "licensed by USC ICT under a signed agreement"
+INTERVIEW_FILE = re.compile(r"(\d+)_(p\.zip|p\.tar\.gz|p\.tar|audio\.wav)")
+
+
+def read_daic(folder: Folder) -> Corpus | None:
+    names = [name for name, files in LABEL_FILES.items() if set(files.values()) & set(folder.by_name)]
+    if not names:
+        return None
+    if len(names) > 1:
+        raise MadleError(f"{folder.root} holds labels of both DAIC-WOZ and E-DAIC; name the folder of one")
+    corpus = Corpus(names[0], terms=TERMS)
+    labelled: dict[str, Row] = {}
+    for split, name in LABEL_FILES[corpus.name].items():
+        if name not in folder.by_name:
+            corpus.notes.append(Note("left out", f"the {split} split", f"its scores are in {name}, which is missing"))
+            continue
+        for row in read_table(Source(folder.by_name[name]), COLUMNS, ("id", "score")):
+            speaker = f"{row.number('id'):.0f}"
+            corpus.claim(f"speaker {speaker}", split, row.where)
+            first = labelled.setdefault(speaker, row)
+            if first is row:
+                _add(corpus, folder, speaker, split, row)
+            elif first.score() != row.score():
+                raise MadleError(f"{row.where}: speaker {speaker} has another score in {first.where}; keep one")
+    on_disk = {match[1] for name in folder.by_name if (match := INTERVIEW_FILE.fullmatch(name))}
+    corpus.notes += [Note("left out", speaker, "no label file scores it") for speaker in sorted(on_disk - {*labelled})]
+    return corpus
+
+
+def _add(corpus: Corpus, folder: Folder, speaker: str, split: str, row: Row) -> None:
+    score = row.score()
+    if row["binary"] and row.number("binary") != (score >= 10):
+        corpus.notes.append(Note("corrected", speaker, f"its binary label contradicts its score of {score:g}, which is used"))
+
+    def find(name: str) -> Source:
+        if path := folder.by_name.get(name.lower()):
+            return Source(path)
+        for suffix in ("zip", "tar.gz", "tar"):
+            if archive := folder.by_name.get(f"{speaker}_p.{suffix}"):
+                return Source(archive, name)
+        raise MadleError(f"{row.where}: found neither {name} nor its {speaker}_P archive; add it, or delete the row")
+
+    audio = find(f"{speaker}_AUDIO.wav")
+    turns = find(f"{speaker}_{'TRANSCRIPT' if corpus.name == 'DAIC-WOZ' else 'Transcript'}.csv")
+    corpus.recordings.append(Recording(speaker, split, score, (audio,), row["gender"].lower() or None, turns))

@@ -1,0 +1,118 @@
+"""What every corpus reader gives: recordings, and notes on what was corrected or left out."""
+
+import hashlib
+import io
+import os
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import IO, Literal
+
+from madle.errors import MadleError
+
+SPLITS = ("train", "dev", "test")
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file, or the file named `member` in any folder of an archive."""
+
+    path: Path
+    member: str | None = None
+
+    @property
+    def name(self) -> str:
+        return self.member or self.path.name
+
+    def digest(self) -> str:
+        """Changes when the content does. A zip's own checksum saves reading gigabytes of video features."""
+        with self._errors():
+            if self.member and self.path.suffix.lower() == ".zip":
+                with zipfile.ZipFile(self.path) as archive:
+                    entry = self._entry(archive)
+                    return f"{entry.CRC}-{entry.file_size}"
+            with self.path.open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+
+    def open(self) -> IO[bytes]:
+        with self._errors():
+            if self.member is None:
+                return self.path.open("rb")
+            if self.path.suffix.lower() == ".zip":
+                with zipfile.ZipFile(self.path) as archive:
+                    return io.BytesIO(archive.read(self._entry(archive)))
+            with tarfile.open(self.path, "r|*") as tar:
+                for entry in tar:
+                    if self._is_member(entry.name) and (file := tar.extractfile(entry)):
+                        return io.BytesIO(file.read())
+            raise MadleError(f"{self.path.name} holds no {self.member}")
+
+    def _is_member(self, name: str) -> bool:
+        return PurePosixPath(name).name.lower() == self.name.lower()
+
+    def _entry(self, archive: zipfile.ZipFile) -> zipfile.ZipInfo:
+        for entry in archive.infolist():
+            if self._is_member(entry.filename):
+                return entry
+        raise MadleError(f"{self.path.name} holds no {self.member}")
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError) as error:
+            raise MadleError(f"{self.path.name} is damaged ({error}); download it again") from None
+        except OSError as error:
+            raise MadleError(f"cannot read {self.path}: {error.strerror or error}") from None
+
+
+@dataclass(frozen=True)
+class Recording:
+    speaker: str
+    split: str
+    score: float
+    audio: tuple[Source, ...]  # heard one after another
+    gender: str | None = None
+    turns: Source | None = None
+
+
+@dataclass(frozen=True)
+class Note:
+    kind: Literal["corrected", "left out", "noticed"]
+    subject: str
+    text: str
+
+
+@dataclass
+class Corpus:
+    name: str
+    recordings: list[Recording] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
+    terms: str = ""
+    scale: str = "PHQ-8, as the corpus gives it"
+
+    def __post_init__(self) -> None:
+        self._first_seen: dict[str, tuple[str, str]] = {}
+
+    def claim(self, subject: str, split: str, where: str) -> None:
+        """Refuse a speaker or a file that is on both sides of a split. `where` names the row."""
+        first_split, first_row = self._first_seen.setdefault(subject.casefold(), (split, where))
+        if first_split != split:
+            raise MadleError(f"{where}: {subject} is in {split}, but also in {first_split} ({first_row}); keep one")
+
+
+class Folder:
+    """The files in and near the top of a folder, by lower-case name. The shallowest of a name wins."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.paths: list[Path] = []
+        for parent, folders, files in os.walk(root, followlinks=True):
+            deeper = len(Path(parent).relative_to(root).parts) < 4
+            folders[:] = sorted(name for name in folders if deeper and not name.startswith((".", "__MACOSX")))
+            self.paths += [Path(parent, name) for name in sorted(files)]
+        self.by_name = {path.name.lower(): path for path in sorted(self.paths, key=lambda path: -len(path.parts))}

@@ -1,0 +1,112 @@
+"""The two memories: segments retrieved by similarity, and the dynamics between segments."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from madle.kernels import Backend, cosine_topk, diff_encode
+from madle.kernels.reference import POOL
+from madle.model.config import WIDTH, WINDOW, ModelConfig
+from madle.model.transformer import Block
+
+CHANNELS = 12
+DYNAMIC_WIDTH = CHANNELS * (WIDTH // POOL)
+
+
+def retrieve(config: ModelConfig, x: Tensor, query: Tensor) -> tuple[Tensor, Tensor]:
+    """Equations 5 and 6 over the rolling bank, which holds the last `bank_size` rows of `x`.
+
+    [B, T, 256], [B, 256] -> similarity [B, K] and index into T [B, K].
+    """
+    bank = x[:, -config.bank_size :].detach()
+    lengths = torch.full(x.shape[:1], bank.shape[1], device=x.device)
+    similarity, index = cosine_topk(query.detach(), bank, lengths, config.top_k)
+    return similarity, fill_places(index) + (x.shape[1] - bank.shape[1])
+
+
+def fill_places(index: Tensor) -> Tensor:
+    """While the bank has fewer than K rows, the best row also takes the empty places."""
+    return torch.where(index < 0, index[:, :1], index)
+
+
+def recall(config: ModelConfig, x: Tensor, query: Tensor) -> Tensor | None:
+    """The rows of `x` that the memory hands to the fusion (figure 3), [B, rows, 256]."""
+    match config.memory:
+        case "similarity":
+            return x.take_along_dim(retrieve(config, x, query)[1][..., None], 1)
+        case "fifo":
+            return x[:, -config.top_k :]
+        case "full":
+            return x[:, -config.bank_size :]
+        case "none":
+            return None
+
+
+class DynamicMemory(nn.Module):
+    """Equations 7 to 9, and the dynamic branch's Transformer block of equation 10."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.conv = nn.Conv1d(1, CHANNELS, 3, padding=1)
+        plain = config.dynamic_split and config.dynamic_pooling and not config.dynamic_batch_norm
+        self.ablated = None if plain else AblatedEncoder(config)
+        self.block = Block(DYNAMIC_WIDTH, 1024) if config.fusion == "hierarchical" else None
+
+    def encode(self, x: Tensor, backend: Backend = "auto") -> Tensor:
+        """[B, T, 256] -> [B, T - 1, 432]"""
+        if self.ablated is not None:
+            return self.ablated(x, self.conv)
+        assert self.conv.bias is not None
+        return diff_encode(x, self.conv.weight, self.conv.bias, backend)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """The mean token so far, after each segment: [B, T, 256] -> [B, T, 432]. The first is zero."""
+        if x.shape[1] == 1:
+            return x.new_zeros(x.shape[0], 1, DYNAMIC_WIDTH)
+        tokens = self.encode(x)
+        if self.block is not None:
+            windowed = self.config.dynamic_attention == "window"
+            tokens = self.block.windowed(tokens, WINDOW) if windowed else self.block(tokens)
+        counts = torch.arange(1, x.shape[1], device=x.device)[:, None]
+        return F.pad(tokens.float().cumsum(1) / counts, (0, 0, 1, 0))
+
+    def step(
+        self, pair: Tensor, keys: Tensor, values: Tensor, mask: Tensor, backend: Backend
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The newest token [B, 432], with its key and value [B, heads, 108].
+
+        `pair` [B, 2, 256] is the last two embeddings. `keys` and `values` [B, heads, 31, 108] are
+        the earlier tokens' in any order, and `mask` [B, 31] is -inf where there is none yet.
+        """
+        assert self.block is not None
+        token = self.encode(pair, backend)
+        query, key, value = self.block.heads(token)
+        query = query * query.shape[-1] ** -0.5
+        earlier = query @ keys.transpose(-1, -2) + mask[:, None, None]
+        shares = torch.cat([earlier, (query * key).sum(-1, keepdim=True)], -1).softmax(-1)
+        attended = shares[..., :-1] @ values + shares[..., -1:] * value
+        return self.block.finish(token, attended)[:, 0], key[:, :, 0], value[:, :, 0]
+
+
+class AblatedEncoder(nn.Module):
+    """The rows of table VII: no per-frame split, no pooling, or batch norm."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.split = config.dynamic_split
+        self.norm = nn.BatchNorm1d(CHANNELS) if config.dynamic_batch_norm else nn.Identity()
+        # Without pooling, a linear map brings 12 x 256 values to the block's width.
+        self.narrow = None if config.dynamic_pooling else nn.Linear(CHANNELS * WIDTH, DYNAMIC_WIDTH)
+
+    def forward(self, x: Tensor, conv: nn.Conv1d) -> Tensor:
+        differences = x.diff(dim=1)
+        batch, steps, _ = differences.shape
+        if self.split:
+            maps = conv(differences.reshape(-1, 1, WIDTH))
+        else:  # the whole sequence is one input, so the kernel runs along time and mixes frames
+            along_time = conv(differences.transpose(1, 2).reshape(-1, 1, steps))
+            maps = along_time.unflatten(0, (batch, WIDTH)).permute(0, 3, 2, 1).flatten(0, 1)
+        maps = self.norm(maps).relu()
+        z = F.max_pool1d(maps, POOL) if self.narrow is None else self.narrow(maps.flatten(1))
+        return z.reshape(batch, steps, DYNAMIC_WIDTH)

@@ -1,0 +1,159 @@
+"""One model from one list of examples: seeded, and resumable after any epoch."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from madle.audio.grid import MEL_BANDS, MIN_SPEECH_SECONDS
+from madle.corpora.features import Example
+from madle.errors import MadleError
+from madle.files import replacing
+from madle.model.network import Network
+from madle.training.augment import augment
+from madle.training.predict import predict
+from madle.training.recipe import Recipe
+
+SAVE_EVERY = 20  # seconds
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def fast_products(device: torch.device, wanted: bool = True) -> torch.autocast:
+    """Matrix products in bfloat16, where the hardware has them. Emulated, they are slower than float32."""
+    native = torch.cuda.is_bf16_supported(False) if device.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
+    return torch.autocast(device.type, torch.bfloat16, enabled=wanted and native)
+
+
+def rate_share(step: int, steps: int, warm_up: float) -> float:
+    """A linear rise into a cosine decay."""
+    return min(1.0, (step + 1) / max(1.0, warm_up * steps)) * (1 + math.cos(math.pi * step / steps)) / 2
+
+
+def loss_of(recipe: Recipe, scores: Tensor, labels: Tensor) -> Tensor:
+    if recipe.loss == "rmse":
+        return (F.mse_loss(scores, labels) + 1e-8).sqrt()
+    return F.smooth_l1_loss(scores, labels, beta=recipe.beta if recipe.loss == "smooth_l1" else 0.0)  # equation 12
+
+
+class Trainer:
+    def __init__(self, recipe: Recipe, train: Sequence[Example], dev: Sequence[Example], seed: int) -> None:
+        self.recipe, self.train, self.dev, self.seed = recipe, train, dev, seed
+        self.device = best_device()
+        torch.manual_seed(seed)
+        self.network = _network_for(recipe, train).to(self.device)
+        optimiser = torch.optim.AdamW if recipe.optimiser == "adamw" else torch.optim.Adam
+        self.optimiser = optimiser(self.network.parameters(), weight_decay=recipe.weight_decay, fused=True)
+        self.epoch = 0
+        self.average: dict[str, Tensor] = {}
+        self.averaged = 0
+        self.best: dict[str, Tensor] = {}
+        self.best_error = math.inf
+
+    def run(self, state_file: Path | None = None, on_epoch: Callable[[int], object] | None = None) -> Network:
+        """Train, going on from `state_file` if it exists. The weights come back rounded as they are saved."""
+        if state_file and state_file.exists():
+            self._restore(torch.load(state_file, self.device, weights_only=True))
+        saved = time.monotonic()
+        while self.epoch < self.recipe.epochs:
+            self._run_epoch()
+            if state_file and time.monotonic() - saved > SAVE_EVERY:
+                with replacing(state_file) as temporary:
+                    torch.save(self._state(), temporary)
+                saved = time.monotonic()
+            if on_epoch:
+                on_epoch(self.epoch)
+        self.network.load_state_dict(self.best or self.average or self.network.state_dict())
+        for parameter in self.network.parameters():
+            parameter.data = parameter.data.half().float()
+        return self.network.eval()
+
+    def _run_epoch(self) -> None:
+        recipe = self.recipe
+        # Seeded by the epoch, so that a resumed run draws what an unbroken one would.
+        random = np.random.default_rng([self.seed, self.epoch])
+        torch.manual_seed(int(random.integers(2**62)))
+        batches = np.array_split(random.permutation(len(self.train)), math.ceil(len(self.train) / recipe.batch_size))
+        self.network.train()
+        for step, batch in enumerate(batches, self.epoch * len(batches)):
+            share = rate_share(step, recipe.epochs * len(batches), recipe.warm_up)
+            self.optimiser.param_groups[0]["lr"] = recipe.learning_rate * share
+            self._run_step([self.train[index] for index in batch], random)
+        self.epoch += 1
+
+        weights = self.network.state_dict()
+        if self.epoch > (1 - recipe.averaging) * recipe.epochs:
+            self.averaged += 1
+            for name, value in weights.items():
+                mean = self.average.setdefault(name, value.clone())
+                if value.is_floating_point():
+                    mean.lerp_(value, 1 / self.averaged)
+        if recipe.keep == "best_dev":
+            self.network.eval()
+            error = float(np.mean([abs(predict(self.network, item)[-1] - item.recording.score) for item in self.dev]))
+            if error < self.best_error:
+                self.best, self.best_error = {name: value.clone() for name, value in weights.items()}, error
+
+    def _run_step(self, batch: list[Example], random: np.random.Generator) -> None:
+        recipe = self.recipe
+        # Crops share a length and so a pass. Whole recordings take one each, which needs no padding.
+        if recipe.longest_crop:
+            passes = [self._crops(batch, random)]
+        else:
+            passes = [torch.from_numpy(example.whole())[None] for example in batch]
+        scores = []
+        for mel in passes:
+            mel = mel.to(self.device)
+            if recipe.gain_db or any(recipe.chances.values()):
+                mel = augment(mel.flatten(1, 2), recipe.chances, recipe.gain_db).reshape(mel.shape)
+            earliest = min(mel.shape[1], MIN_SPEECH_SECONDS // recipe.front_end.segment_seconds)
+            ends = [*sorted(random.integers(earliest, mel.shape[1] + 1, recipe.prefixes).tolist()), mel.shape[1]]
+            with fast_products(self.device, recipe.precision == "auto"):
+                scores.append(self.network(mel, ends))
+        labels = torch.tensor([[example.recording.score] for example in batch], device=self.device)
+        loss = loss_of(recipe, torch.cat(scores), labels.expand(-1, recipe.prefixes + 1))
+        if not loss.isfinite():
+            raise MadleError(f"training diverged in epoch {self.epoch + 1}; lower learning_rate with --set")
+        self.optimiser.zero_grad()
+        loss.backward()
+        if recipe.clip_norm:
+            torch.nn.utils.clip_grad_norm_(self.network.parameters(), recipe.clip_norm, foreach=True)
+        self.optimiser.step()
+
+    def _crops(self, batch: list[Example], random: np.random.Generator) -> Tensor:
+        """Crops start at any frame, so the model never meets the same segment twice. Short ones are likelier."""
+        recipe, frames = self.recipe, self.recipe.front_end.segment_frames
+        seconds = 1 / random.uniform(1 / recipe.longest_crop, 1 / recipe.shortest_crop)
+        count = max(2, round(seconds / recipe.front_end.segment_seconds))
+        crops = [example.frames(int(random.integers(example.segments * frames)), count * frames) for example in batch]
+        return torch.from_numpy(np.stack(crops)).unflatten(1, (count, frames))
+
+    def _state(self) -> dict[str, Any]:
+        plain = {name: getattr(self, name) for name in ("epoch", "average", "averaged", "best", "best_error")}
+        return {"network": self.network.state_dict(), "optimiser": self.optimiser.state_dict(), **plain}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        self.network.load_state_dict(state.pop("network"))
+        self.optimiser.load_state_dict(state.pop("optimiser"))
+        vars(self).update(state)
+
+
+def _network_for(recipe: Recipe, train: Sequence[Example]) -> Network:
+    """An untrained network that starts at the median label, with inputs scaled to the training speech."""
+    network = Network.untrained(recipe.model)
+    means, deviations = torch.tensor([example.statistics for example in train]).split(MEL_BANDS, 1)
+    labels = torch.tensor([example.recording.score for example in train])
+    network.encoder.band_mean.copy_(means.mean(0))
+    network.encoder.band_scale.copy_((deviations.square().mean(0) + means.var(0, correction=0)).clamp(min=1).rsqrt())
+    network.label_centre.copy_(labels.median())
+    network.label_scale.copy_(labels.std(correction=0).clamp(min=1))
+    network.head.weight.data *= 0.1
+    return network

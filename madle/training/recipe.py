@@ -1,0 +1,91 @@
+"""How a model is trained. `--set name=value` overrides any field here, of the model or of the front end."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Literal
+
+from madle.audio.grid import FrontEndConfig
+from madle.errors import MadleError
+from madle.model.config import ModelConfig
+from madle.settings import Settings
+
+EFFECTS = ("reverberation", "microphone", "noise", "band_limit", "codec")
+
+
+@dataclass(frozen=True)
+class Recipe(Settings):
+    model: ModelConfig = field(default_factory=lambda: ModelConfig(dropout=0.1))
+    front_end: FrontEndConfig = field(default_factory=FrontEndConfig)
+
+    epochs: int = 60  # an epoch reads each recording, or one crop of it, once
+    batch_size: int = 16
+    optimiser: Literal["adam", "adamw"] = "adamw"
+    learning_rate: float = 5e-4  # it follows a cosine to zero
+    warm_up: float = 0.1  # the share of the steps over which the rate rises
+    weight_decay: float = 0.05
+    clip_norm: float = 1.0  # 0 for none
+    loss: Literal["smooth_l1", "mae", "rmse"] = "smooth_l1"
+    beta: float = 1.0
+    precision: Literal["auto", "float32"] = "auto"  # auto: bfloat16 products, where the hardware has them
+
+    shortest_crop: int = 10  # seconds of speech
+    longest_crop: int = 40  # 0 for whole recordings
+    prefixes: int = 1  # further points of a crop that the loss is taken at
+    averaging: float = 0.3  # the last share of the steps, whose weights are averaged
+    keep: Literal["last", "best_dev"] = "last"
+    folds: int = 5  # of the cross-validation that calibrates; 0 for none
+
+    gain_db: float = 3.0
+    reverberation: float = 0.3  # the chance that a crop meets this effect
+    microphone: float = 0.7
+    noise: float = 0.4
+    band_limit: float = 0.25
+    codec: float = 0.2
+
+    def check(self) -> None:
+        self.require(min(self.epochs, self.batch_size) >= 1, "epochs and batch_size >= 1")
+        self.require(self.learning_rate > 0, "learning_rate > 0")
+        for name in ("weight_decay", "clip_norm", "beta", "prefixes", "gain_db"):
+            self.require(getattr(self, name) >= 0, f"{name} >= 0")
+        for name in ("warm_up", "averaging", *EFFECTS):
+            self.require(0 <= getattr(self, name) <= 1, f"{name} from 0 to 1")
+        crops = self.longest_crop == 0 or 2 <= self.shortest_crop <= self.longest_crop
+        self.require(crops, "2 <= shortest_crop <= longest_crop, or longest_crop = 0")
+        self.require(self.folds == 0 or self.folds >= 2, "folds of 0, or 2 or more")
+
+    @property
+    def chances(self) -> dict[str, float]:
+        return {name: getattr(self, name) for name in EFFECTS}
+
+    def flat(self) -> dict[str, Any]:
+        settings = asdict(self)
+        return {**settings.pop("model"), **settings.pop("front_end"), **settings}
+
+    def with_settings(self, texts: Mapping[str, str]) -> "Recipe":
+        if unknown := [name for name in texts if name not in self.flat()]:
+            raise MadleError(f"there is no setting {unknown[0]!r}; choose from {', '.join(self.flat())}")
+        own = self.overridden(texts)
+        return replace(own, model=self.model.overridden(texts), front_end=self.front_end.overridden(texts))
+
+
+RECIPES = {
+    "default": Recipe(),
+    # Section V-C as written.
+    "paper": Recipe(
+        model=ModelConfig(),
+        epochs=500,
+        batch_size=2,
+        optimiser="adam",
+        learning_rate=1e-3,
+        warm_up=0.0,
+        weight_decay=1e-5,
+        clip_norm=0.0,
+        precision="float32",
+        longest_crop=0,
+        prefixes=0,
+        averaging=0.0,
+        keep="best_dev",
+        gain_db=0.0,
+        **dict.fromkeys(EFFECTS, 0.0),  # type: ignore[arg-type]
+    ),
+}
