@@ -8,6 +8,11 @@ from madle.errors import MadleError
 NOTHING: Floats = np.zeros(0, np.float32)
 
 
+def check_length(seconds: float) -> None:
+    if seconds > MAX_SECONDS:
+        raise MadleError(f"the audio is longer than the limit of {MAX_SECONDS // 3600} hours; split it", "too_long")
+
+
 class Resampler:
     """One stream's resampler. Its output is the same however the input is cut."""
 
@@ -36,8 +41,7 @@ class BlockCutter:
 
     def add(self, samples: Floats) -> None:
         self.samples += len(samples)
-        if self.samples > MAX_SECONDS * SAMPLE_RATE:
-            raise MadleError(f"the audio is longer than the limit of {MAX_SECONDS // 3600} hours; split it", "too_long")
+        check_length(self.samples / SAMPLE_RATE)
         self._held = np.concatenate([self._held, samples])
 
     def pad(self) -> None:

@@ -9,7 +9,7 @@ from typing import IO, Any, NamedTuple
 import av
 import numpy as np
 
-from madle.audio.blocks import Resampler
+from madle.audio.blocks import Resampler, check_length
 from madle.audio.grid import Floats
 from madle.audio.pcm import Channel, check_format, checked, to_mono
 from madle.errors import MadleError
@@ -24,19 +24,20 @@ class Chunk(NamedTuple):
     sample_rate: int
 
 
-def decode(source: Any, channel: Channel = "mix", live: bool = False) -> Iterator[Chunk]:
+def decode(source: Any, channel: Channel = "mix", formats: str = FILE_FORMATS, live: bool = False) -> Iterator[Chunk]:
     """Decode the first sound track of anything with a `read`, at its own rate.
 
     With `live`, read as little ahead as FFmpeg can, and hand over every frame at once.
     """
-    options = {"format_whitelist": LIVE_FORMATS if live else FILE_FORMATS, "protocol_whitelist": "none"}
-    # A recorder that is still writing, or was killed, leaves a wrong size in a WAV header.
+    options = {"format_whitelist": formats, "protocol_whitelist": "none"}
     options |= {"probesize": "32", "max_size": "1024"} if live else {"max_size": "262144"}
     seconds, rate = 0.0, 0
     try:
         with av.open(source, "r", container_options=options, metadata_errors="replace") as container:
             if not container.streams.audio:
                 raise MadleError("there is no sound track; give a recording with audio", "bad_audio")
+            if container.format.name not in ("wav", "mp3"):  # whose lengths can be guesses
+                check_length((container.duration or 0) / av.time_base)
             to_floats = av.AudioResampler("flt", frame_size=None if live else 65536)
             for frame in _converted(container, to_floats):
                 channels = frame.layout.nb_channels
@@ -49,7 +50,7 @@ def decode(source: Any, channel: Channel = "mix", live: bool = False) -> Iterato
         if seconds:
             cause = f"the audio is damaged or changes its format after {seconds:.0f} s; export it again"
         else:
-            cause = f"this is not audio that madle reads; use WAV, FLAC, Ogg, WebM{'' if live else ', m4a'} or MP3"
+            cause = "this is not audio that madle reads, or it is cut short; use WAV, FLAC, Ogg, WebM or MP3"
         raise MadleError(cause, "bad_audio") from error
 
 
@@ -95,7 +96,7 @@ def resampled(chunks: Iterator[Chunk]) -> Iterator[Floats]:
 def read_file(path: str | Path, channel: Channel = "mix") -> Iterator[Floats]:
     """A file, or standard input for "-", as chunks at 16 kHz."""
     with _opened(path) as file:
-        yield from resampled(decode(file, channel))
+        yield from resampled(decode(file, channel, live=not file.seekable()))
 
 
 def load_file(path: str | Path, channel: Channel = "mix") -> Floats:

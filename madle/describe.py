@@ -1,0 +1,24 @@
+"""Results in words, for terminals and the report."""
+
+from typing import Any
+
+
+def clock(seconds: float) -> str:
+    return f"{int(seconds) // 60}:{int(seconds) % 60:02d}"
+
+
+def describe_score(message: dict[str, Any]) -> str:
+    """A band is named alone only if both ends of the interval lie in it."""
+    low, high = message["interval"]
+    bands = " to ".join(dict.fromkeys(message["severity"] or ())).replace("_", " ")
+    return f"{message['phq8']:.1f} (90% interval {low:g} to {high:g}{', ' + bands if bands else ''})"
+
+
+def describe_voice(voice: dict[str, Any]) -> str:
+    phrases = {
+        "median_pitch_hz": "pitch {:.0f} Hz",
+        "pitch_variability_semitones": "spread {:.1f} semitones",
+        "pause_share": "pauses {:.0%}",
+        "mean_pause_seconds": "mean pause {:.1f} s",
+    }
+    return ", ".join(phrase.format(voice[name]) for name, phrase in phrases.items() if voice[name] is not None)
