@@ -15,7 +15,7 @@ def cache_folder(name: str) -> Path:
     """A folder of the cache that only this user can read."""
     import platformdirs
 
-    root = Path(os.environ.get("MADLE_CACHE") or platformdirs.user_cache_dir("madle"))
+    root = Path(os.environ.get("MADLE_CACHE") or platformdirs.user_cache_dir("madle")).absolute()
     root.mkdir(mode=0o700, parents=True, exist_ok=True)
     (root / name).mkdir(mode=0o700, exist_ok=True)
     return root / name

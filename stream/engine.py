@@ -68,7 +68,9 @@ class Stream:
         """Mono samples: floats from -1 to 1, or 16-bit integers."""
         array = np.asarray(samples)
         if array.ndim != 1 or not (array.dtype == np.int16 or array.dtype.kind == "f"):
-            raise MadleError(f"push takes one channel of floats or int16, not {array.dtype} of shape {array.shape}")
+            raise MadleError(
+                f"push takes one channel of floats or int16, not {array.dtype} of shape {array.shape}"
+            )
         self.push_bytes((array / 32768 if array.dtype == np.int16 else array).astype("<f4").tobytes())
 
     def push_bytes(self, data: bytes) -> None:
@@ -155,7 +157,9 @@ class Engine:
         """A new stream. It takes `push`, or with a `decoder`, `push_bytes`."""
         check_format(sample_rate, 1, 0)
         if len(self.streams) >= self.max_streams:
-            raise MadleError(f"all {self.max_streams} streams are in use; try later, or raise max-streams", "overloaded")
+            raise MadleError(
+                f"all {self.max_streams} streams are in use; try later, or raise max-streams", "overloaded"
+            )
         stream = Stream(self, sample_rate, decoder or PcmDecoder("f32le", 1, 0), lead_blocks)
         self.streams.add(stream)
         return stream
@@ -230,7 +234,9 @@ class Engine:
         return dict.fromkeys(live, LIVE_BLOCKS + 1) | dict.fromkeys(uploads, share)
 
     def _analyse(self, batch: Sequence[tuple[Stream, list[Floats]]]) -> Sequence[Any]:
-        return self.analyse([blocks for _, blocks in batch], [stream.listener.detector_state for stream, _ in batch])
+        return self.analyse(
+            [blocks for _, blocks in batch], [stream.listener.detector_state for stream, _ in batch]
+        )
 
     def _read(self, batch: Sequence[tuple[Stream, Update]]) -> Sequence[Reading]:
         slots, segments = [], []
@@ -242,15 +248,21 @@ class Engine:
         self.on_batch(len(slots))
         return self.slots.step(slots, segments)
 
-    def _report(self, stream: Stream, updates: list[Update], readings: dict[int, Reading], last: bool) -> None:
+    def _report(
+        self, stream: Stream, updates: list[Update], readings: dict[int, Reading], last: bool
+    ) -> None:
         for update in updates:
-            self._out.append((stream, messages.progress(self.model, stream.listener, update, readings.get(id(update)))))
+            self._out.append(
+                (stream, messages.progress(self.model, stream.listener, update, readings.get(id(update))))
+            )
         if last:
             self._out.append((stream, messages.final(self.model, stream.listener, stream.reading)))
             stream.close()
 
     def _together(
-        self, work: Callable[[Sequence[tuple[Stream, Item]]], Sequence[Any]], batch: Sequence[tuple[Stream, Item]]
+        self,
+        work: Callable[[Sequence[tuple[Stream, Item]]], Sequence[Any]],
+        batch: Sequence[tuple[Stream, Item]],
     ) -> list[tuple[Stream, Any]]:
         """Each stream's result of `work`. If the batch fails, its streams are tried one by one."""
         try:
@@ -274,7 +286,9 @@ def explained(cause: Exception) -> MadleError:
     """What to tell the client. An unforeseen exception's text could hold audio, so only its place is logged."""
     if isinstance(cause, MadleError):
         return cause
-    log.error("a stream failed with %s\n%s", type(cause).__name__, "".join(traceback.format_tb(cause.__traceback__)))
+    log.error(
+        "a stream failed with %s\n%s", type(cause).__name__, "".join(traceback.format_tb(cause.__traceback__))
+    )
     return MadleError(f"madle failed on this stream ({type(cause).__name__}); please report it", "internal")
 
 

@@ -16,7 +16,9 @@ MOST_UNDECODED = 32 * 2**20  # FFmpeg may hold what it reads, so bytes that brin
 
 
 class LiveContainer:
-    def __init__(self, stream: Stream, channel: Channel, most_backlog: float, fail: Callable[[MadleError], None]) -> None:
+    def __init__(
+        self, stream: Stream, channel: Channel, most_backlog: float, fail: Callable[[MadleError], None]
+    ) -> None:
         self._stream, self._channel, self._most_backlog = stream, channel, most_backlog
         self._loop, self._fail = asyncio.get_running_loop(), fail
         self._packets: deque[memoryview] = deque()

@@ -27,7 +27,11 @@ def data(name):
 def control(split, adults=False):
     """The control corpus's manifest rows."""
     with data("control/manifest.csv").open() as file:
-        return [row for row in csv.DictReader(file) if row["split"] == split and (not adults or int(row["age"]) >= 18)]
+        return [
+            row
+            for row in csv.DictReader(file)
+            if row["split"] == split and (not adults or int(row["age"]) >= 18)
+        ]
 
 
 @cache
@@ -74,7 +78,9 @@ def with_noise(samples, snr_db, seed=0):
 def in_room(samples, seed=0):
     """A room with a reverberation time of 0.4 s, as loud as half the direct sound, and faint noise."""
     time = np.arange(int(0.4 * RATE)) / RATE
-    response = np.random.default_rng(seed).standard_normal(len(time)) * 10 ** (-3 * time / 0.4) * (time > 0.003)
+    response = (
+        np.random.default_rng(seed).standard_normal(len(time)) * 10 ** (-3 * time / 0.4) * (time > 0.003)
+    )
     response *= np.sqrt(0.5 / (response @ response))
     response[0] = 1
     return with_noise(fftconvolve(samples, response)[: len(samples)], 40, seed)

@@ -73,7 +73,9 @@ class PitchHistogram:
         if running[-1] < LEAST_VOICED_CELLS:
             return None, None
         low, median, high = running.searchsorted(QUARTILES * running[-1]).tolist()
-        return round(LOWEST_HZ * 2 ** (median / BINS_AN_OCTAVE), 1), round((high - low) / BINS_A_SEMITONE / 1.349, 2)
+        return round(LOWEST_HZ * 2 ** (median / BINS_AN_OCTAVE), 1), round(
+            (high - low) / BINS_A_SEMITONE / 1.349, 2
+        )
 
 
 def seconds(cells: int) -> float:

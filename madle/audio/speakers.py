@@ -59,13 +59,13 @@ class Attribution:
     side then join that side's voice, and the comparison moves to which of the two is nearer.
     """
 
-    STRANGER = 0.6  # the share of a voice's own likeness under which a block is someone else's
-    ONE_SIDED_GAIN = 8.0
-    TWO_SIDED_GAIN = 12.0
-    MOST_EVIDENCE = 4.0
-    SWITCH_IN_SPEECH, SWITCH_IN_SILENCE = 0.03, 0.15
-    CLEAR = 4.0  # log odds from which a block joins a voice
-    DOUBT = -0.3  # a leak is worse than a loss, so the participant needs better than even odds
+    STRANGER = 0.72  # the share of a voice's own likeness under which a block is someone else's
+    ONE_SIDED_GAIN = 12.0
+    TWO_SIDED_GAIN = 24.0
+    MOST_EVIDENCE = 6.0
+    SWITCH_IN_SPEECH, SWITCH_IN_SILENCE = 0.06, 0.08
+    CLEAR = 3.0  # log odds from which a block joins a voice
+    DOUBT = -0.7  # a leak is worse than a loss, so the participant needs better than even odds
 
     def __init__(self) -> None:
         self._interviewer, self._participant = Voice(), Voice()

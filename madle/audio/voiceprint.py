@@ -24,7 +24,9 @@ class VoiceEncoder(nn.Module):
             nn.Linear(256, 384),
             nn.ReLU(),
         )
-        self.blocks = nn.Sequential(nn.Linear(384, 384), nn.ReLU(), nn.LayerNorm(384), nn.Linear(384, PRINT_WIDTH))
+        self.blocks = nn.Sequential(
+            nn.Linear(384, 384), nn.ReLU(), nn.LayerNorm(384), nn.Linear(384, PRINT_WIDTH)
+        )
 
     @classmethod
     def load(cls, path: Path = WEIGHTS) -> "VoiceEncoder":

@@ -1,0 +1,29 @@
+"""The `madle` command. Each subcommand imports what it needs when it runs, so `--help` is quick."""
+
+import click
+
+from madle.commands import data, score, shell, studies, training
+
+
+@click.group(context_settings=shell.HELP)
+@click.version_option(package_name="madle")
+def command() -> None:
+    """Score recordings, and train, evaluate and study models. For live audio, see madle-stream."""
+
+
+for subcommand in (
+    score.score,
+    score.info,
+    data.corpus,
+    training.train,
+    training.evaluate,
+    training.calibrate,
+    training.train_voices,
+    studies.ablate,
+    studies.plot,
+):
+    command.add_command(subcommand)
+
+
+def main() -> None:
+    shell.run(command)

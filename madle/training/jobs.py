@@ -16,7 +16,7 @@ from pathlib import Path
 from madle.calibration import DURATIONS
 from madle.checkpoint import Checkpoint
 from madle.corpora.features import Example
-from madle.files import cache_folder, write_text
+from madle.files import write_text
 from madle.parallel import progress_bar, workers
 from madle.training.fit import Trainer, best_device
 from madle.training.predict import predict
@@ -34,13 +34,18 @@ class Job:
 
     @property
     def key(self) -> str:
-        sets = [[(item.file.stem, item.recording.score) for item in part] for part in (self.train, self.dev, self.held_out)]
+        sets = [
+            [(item.file.stem, item.recording.score) for item in part]
+            for part in (self.train, self.dev, self.held_out)
+        ]
         text = json.dumps([version("madle"), self.recipe.flat(), self.seed, sets, self.keeps_weights])
         return hashlib.sha256(text.encode()).hexdigest()[:32]
 
     @property
     def folder(self) -> Path:
-        folder = cache_folder("runs") / self.key
+        # Beside the features, so that a worker on another machine finds the same one.
+        folder = self.train[0].file.parents[1] / "runs" / self.key
+        folder.parent.mkdir(mode=0o700, exist_ok=True)
         folder.mkdir(exist_ok=True)
         return folder
 
@@ -53,9 +58,6 @@ class Job:
         file = self.folder / "scores.json"
         return json.loads(file.read_text()) if file.exists() else None
 
-    def record(self, scores: list[list[float]]) -> None:
-        write_text(self.folder / "scores.json", json.dumps(scores))
-
     def run(self) -> list[list[float]]:
         if (scores := self.result()) is None:
             folder = self.folder
@@ -63,7 +65,8 @@ class Job:
             network = trainer.run(folder / "state.pt", lambda epoch: write_text(folder / "epoch", str(epoch)))
             if self.keeps_weights:
                 Checkpoint(network, self.recipe.front_end).save(self.weights)
-            self.record(scores := [predict(network, example, DURATIONS) for example in self.held_out])
+            scores = [predict(network, example, DURATIONS) for example in self.held_out]
+            write_text(folder / "scores.json", json.dumps(scores))
             for leftover in folder.glob("*.pt"):
                 leftover.unlink()
         return scores

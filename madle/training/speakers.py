@@ -29,7 +29,9 @@ def folds_of(examples: Sequence[Example], count: int, seed: int) -> list[list[Ex
         groups[find(example.recording.speaker)].append(example)
     shuffled = [groups[name] for name in np.random.default_rng(seed).permutation(sorted(groups))]
     ranked = sorted(shuffled, key=lambda own: own[0].recording.score)
-    return [[example for own in ranked[fold::count] for example in own] for fold in range(min(count, len(ranked)))]
+    return [
+        [example for own in ranked[fold::count] for example in own] for fold in range(min(count, len(ranked)))
+    ]
 
 
 def without(examples: Sequence[Example], fold: Sequence[Example]) -> list[Example]:
@@ -50,5 +52,7 @@ def met_before(examples: Sequence[Example], record: Sequence[str], by_id: bool =
     """The speakers whose audio, or (with `by_id`) whose id, is in the record."""
     known = set(record)
     return speakers_of(
-        item for item in examples if (by_id and _digests(item)[0] in known) or (item.segments and item.fingerprint in known)
+        item
+        for item in examples
+        if (by_id and _digests(item)[0] in known) or (item.segments and item.fingerprint in known)
     )

@@ -1,0 +1,168 @@
+"""`madle score` and `madle info`."""
+
+import csv
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from madle.commands import shell
+from madle.describe import as_cell, describe_score
+from madle.errors import MadleError
+from madle.files import check_output
+from madle.wording import HINTS
+
+COLUMNS = (
+    *(
+        "path",
+        "phq8",
+        "interval_low",
+        "interval_high",
+        "severity_low",
+        "severity_high",
+        "validated",
+        "notice",
+    ),
+    *("audio_seconds", "speech_seconds", "pause_share", "mean_pause_seconds", "median_pitch_hz"),
+    *("pitch_variability_semitones", "quality", "reason", "error"),
+)
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True, metavar="FILE...")
+@shell.model_option
+@click.option("--json", "as_json", is_flag=True, help="A `final` message for each file, one a line.")
+@click.option("--csv", "as_csv", is_flag=True, help="A row for each file.")
+@shell.channel_option
+@shell.solo_option
+@shell.interviewer_option
+@click.option(
+    "--turns", type=shell.EXISTING_FILE, help="A transcript or RTTM file that says who speaks when."
+)
+@click.option("--participant", metavar="NAME", help="The participant's name in --turns, if it is not plain.")
+@shell.report_option
+@shell.label_option
+@shell.force_option
+def score(
+    files: tuple[str, ...],
+    model: Path | None,
+    as_json: bool,
+    as_csv: bool,
+    channel: int | None,
+    report: Path | None,
+    label: str | None,
+    force: bool,
+    **who: Any,
+) -> None:
+    """Score recordings. - is standard input."""
+    shell.at_most_one(json=as_json, csv=as_csv)
+    shell.at_most_one(**{name: who[name] for name in ("solo", "interviewer", "turns")})
+    if report and len(files) > 1:
+        raise MadleError("--report describes one recording; give one file")
+    if who["turns"] and len(files) > 1 and who["turns"].suffix.lower() != ".rttm":
+        raise MadleError("a transcript describes one recording; give one file with --turns")
+    if report:
+        check_output(report, force)
+
+    from madle import messages
+    from madle.checkpoint import Checkpoint
+    from madle.scoring import score_file
+
+    checkpoint = Checkpoint.load(model)
+    ready = messages.ready(checkpoint)
+    table = csv.DictWriter(sys.stdout, COLUMNS, extrasaction="ignore")
+    if as_csv:
+        table.writeheader()
+    failures = 0
+    for path in files:
+        try:
+            history = score_file(
+                path, checkpoint, channel="mix" if channel is None else channel, history=bool(report), **who
+            )
+            result = {"path": path, **history[-1]}
+            if report:
+                from madle.report import write_report
+
+                write_report(report, [ready, *history], label or Path(path).name)
+        except MadleError as error:
+            failures += 1
+            result = {"path": path, **messages.error(error), "error": str(error)}
+            click.echo(f"madle: {path}: {error}", err=True)
+        if as_csv:
+            table.writerow(_row(result))
+        else:
+            click.echo(json.dumps(result) if as_json else f"{path}: {_words(result)}")
+    if not (as_json or as_csv) and failures < len(files):
+        click.echo(ready["model"]["evidence"], err=True)
+    sys.exit(1 if failures else 0)
+
+
+def _row(result: dict[str, Any]) -> dict[str, Any]:
+    row = {**result, **(result.get("voice") or {}), "quality": " ".join(result.get("quality", ()))}
+    for name in ("interval", "severity"):
+        row[f"{name}_low"], row[f"{name}_high"] = result.get(name) or (None, None)
+    return {name: as_cell(value) for name, value in row.items()}
+
+
+def _words(result: dict[str, Any]) -> str:
+    if "error" in result:
+        return "error, not scored"
+    if result["phq8"] is None:
+        return f"no estimate. {result['reason']}"
+    sentences = [f"{describe_score(result)} from {result['speech_seconds']:.0f} s of speech."]
+    sentences += [f"{result['notice']}."] if result["notice"] else []
+    return " ".join([*sentences, *(HINTS[flag] for flag in result["quality"])])
+
+
+@click.command()
+@shell.model_option
+@click.option("--json", "as_json", is_flag=True)
+@click.option("--seconds", type=click.IntRange(10, 14400), default=60, help="The speech to count FLOPs for.")
+def info(model: Path | None, as_json: bool, seconds: int) -> None:
+    """Show a model's evidence, card and size."""
+    from madle import messages
+    from madle.calibration import DURATIONS
+    from madle.checkpoint import FORMAT, Checkpoint
+    from madle.studies.cost import count_cost
+
+    checkpoint = Checkpoint.load(model)
+    calibration, card = checkpoint.calibration, checkpoint.card
+    cost = count_cost(checkpoint, seconds)
+    intervals = [
+        {"speech_seconds": duration, "speakers": count, "half_width": round(half, 2)}
+        for duration, count, half in zip(
+            DURATIONS, calibration.speakers, calibration.half_widths, strict=False
+        )
+    ]
+    summary = messages.ready(checkpoint)["model"]
+    obstacles = checkpoint.network.config.streaming_obstacles()
+    if as_json:
+        settings = {"model": vars(checkpoint.network.config), "front_end": vars(checkpoint.front_end)}
+        facts = {
+            **summary,
+            "format": FORMAT,
+            **cost,
+            "streams": not obstacles,
+            **settings,
+            "intervals": intervals,
+        }
+        return click.echo(json.dumps({**facts, "card": card}))
+    lines = {
+        "Model": f"{checkpoint.id} (format {FORMAT})",
+        "Evidence": summary["evidence"],
+        "Trained on": "{corpus}: {speakers} speakers, {speech_hours} h of speech".format(**card)
+        if card
+        else "unknown",
+        "Terms": card.get("terms", "unknown"),
+        "Scale": card.get("scale", "unknown"),
+        "Intervals": "; ".join(
+            "±{half_width} from {speech_seconds} s (n = {speakers})".format(**row) for row in intervals
+        ),
+        "Parameters": f"{cost['parameters']:,}",
+        "FLOPs": f"{cost['flops'] / 1e9:.2f} G for one pass over {seconds} s of speech",
+        "Streams": f"no ({', '.join(obstacles)})" if obstacles else "yes",
+    }
+    for name, text in lines.items():
+        click.echo(f"{name:11s} {text or 'none'}")

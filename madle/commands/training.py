@@ -1,0 +1,208 @@
+"""`madle train`, `eval`, `calibrate` and `train-voices`."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from madle.commands import shell
+from madle.commands.data import corpus_argument, tell_notes
+from madle.errors import MadleError
+from madle.files import check_output, write_text
+
+if TYPE_CHECKING:
+    from madle.checkpoint import Checkpoint
+    from madle.corpora.features import Example
+    from madle.corpora.records import Corpus
+    from madle.training.recipe import Recipe
+
+out_option = click.option("--out", type=shell.FILE, required=True, help="The file to write.")
+seed_option = click.option("--seed", type=click.IntRange(0, 2**31), default=0)
+recipe_option = click.option("--recipe", type=click.Choice(["default", "paper"]), default="default")
+set_option = click.option(
+    "--set", "settings", multiple=True, metavar="NAME=VALUE", help="Override a setting."
+)
+split_option = click.option(
+    "--split", type=click.Choice(["train", "dev", "test", "all"]), help="Use this split."
+)
+new_speakers_option = click.option(
+    "--new-speakers",
+    is_flag=True,
+    help="These are other people, even where an id equals a training speaker's.",
+)
+
+
+def make_recipe(name: str, settings: tuple[str, ...]) -> "Recipe":
+    from madle.training.recipe import RECIPES
+
+    if bad := [setting for setting in settings if "=" not in setting]:
+        raise MadleError(f"--set takes NAME=VALUE, not {bad[0]!r}")
+    pairs = (setting.split("=", 1) for setting in settings)
+    return RECIPES[name].with_settings(
+        {name.strip().replace("-", "_"): value.strip() for name, value in pairs}
+    )
+
+
+@click.command()
+@corpus_argument
+@out_option
+@recipe_option
+@set_option
+@seed_option
+@click.option("--name", help="The corpus's name, for the model's card.")
+@click.option("--terms", help="Its source and terms of use.")
+@click.option("--scale", help="What its scores are, if not PHQ-8.")
+@shell.force_option
+def train(
+    path: Path, out: Path, recipe: str, settings: tuple[str, ...], seed: int, force: bool, **card: str
+) -> None:
+    """Train and calibrate a model. Run the same command again to resume it."""
+    from madle.corpora import read_corpus
+
+    check_output(out, force)
+    chosen, corpus = make_recipe(recipe, settings), read_corpus(path)
+    vars(corpus).update({name: text for name, text in card.items() if text})
+
+    from madle.corpora.features import load_examples
+    from madle.training.tables import measures_text
+    from madle.training.train import train as train_model
+
+    examples = load_examples(corpus, chosen.front_end, ("train", "dev"))
+    tell_notes(corpus)
+    model = train_model(corpus, examples, chosen, seed, out)
+    if model.card["cross_validation"]:
+        click.echo(f"Cross-validation\n\n{measures_text(model.card['cross_validation'])}")
+    click.echo(f"{model.calibration.evidence}\nWrote {out}")
+
+
+def _unseen(
+    model: "Checkpoint", corpus: "Corpus", choices: list[tuple[str, ...]], new_speakers: bool
+) -> tuple[list["Example"], str]:
+    """The unseen speakers of the first choice of splits that has any."""
+    from madle.corpora.features import load_examples
+    from madle.training.evaluate import unseen
+
+    refusal = MadleError(f"{corpus.name} has no readable recordings in that split; see why with madle corpus")
+    for splits in choices:
+        if examples := load_examples(corpus, model.front_end, splits):
+            try:
+                return unseen(model, corpus, examples, by_id=not new_speakers), "+".join(splits)
+            except MadleError as error:
+                refusal = error
+    raise refusal
+
+
+def splits_named(split: str) -> tuple[str, ...]:
+    return ("train", "dev", "test") if split == "all" else (split,)
+
+
+@click.command("eval")
+@corpus_argument
+@shell.model_option
+@split_option
+@new_speakers_option
+@click.option("--json", "as_json", is_flag=True, help="Print JSON in place of tables.")
+@click.option("--out", type=shell.FILE, help="Write the JSON to a file.")
+@click.option("--report", type=shell.FILE, help="Write a one-page HTML report with plots.")
+@shell.force_option
+def evaluate(
+    path: Path,
+    model: Path | None,
+    split: str | None,
+    new_speakers: bool,
+    as_json: bool,
+    out: Path | None,
+    report: Path | None,
+    force: bool,
+) -> None:
+    """Measure a model on the test split, or on all unseen speakers if there is none."""
+    from madle.corpora import read_corpus
+
+    for output in filter(None, (out, report)):
+        check_output(output, force)
+    corpus = read_corpus(path)
+
+    from madle.checkpoint import Checkpoint
+    from madle.training.evaluate import evaluate as evaluate_model
+    from madle.training.tables import measures_text
+
+    checkpoint = Checkpoint.load(model)
+    split = corpus.split_to_report(split)
+    examples, _ = _unseen(checkpoint, corpus, [splits_named(split)], new_speakers)
+    result = evaluate_model(checkpoint, corpus, examples, split)
+    tell_notes(corpus, ("noticed", "left out"))
+    heading = f"{corpus.name}, split {split}, model {checkpoint.id}"
+    click.echo(
+        json.dumps(result)
+        if as_json
+        else f"{heading}\n\n{measures_text(result)}\nThe model's evidence: {result['evidence']}"
+    )
+    if out:
+        write_text(out, json.dumps(result, indent=1))
+    if report:
+        from madle.training.report import write_evaluation
+
+        write_evaluation(report, heading, result)
+
+
+@click.command()
+@corpus_argument
+@click.option("--model", type=shell.EXISTING_FILE, required=True, help="The checkpoint to calibrate.")
+@out_option
+@split_option
+@new_speakers_option
+@shell.force_option
+def calibrate(path: Path, model: Path, out: Path, split: str | None, new_speakers: bool, force: bool) -> None:
+    """Refit a model's intervals and `validated` on local recordings, without retraining.
+
+    It uses the unseen speakers of train and dev, and the test split only if there are none.
+    """
+    from madle.corpora import read_corpus
+
+    check_output(out, force)
+    corpus = read_corpus(path)
+
+    from madle.checkpoint import Checkpoint
+    from madle.training.evaluate import recalibrate
+
+    checkpoint = Checkpoint.load(model)
+    examples, used = _unseen(
+        checkpoint, corpus, [splits_named(split)] if split else [("train", "dev"), ("test",)], new_speakers
+    )
+    calibrated = recalibrate(checkpoint, corpus, examples)
+    tell_notes(corpus)
+    calibrated.save(out)
+    click.echo(f"Calibrated on {used}. {calibrated.calibration.evidence}\nWrote {out}")
+
+
+@click.command("train-voices")
+@click.argument("paths", nargs=-1, required=True, metavar="CORPUS...", type=click.Path(path_type=Path))
+@out_option
+@click.option("--steps", type=click.IntRange(1), default=8000)
+@seed_option
+@shell.force_option
+def train_voices(paths: tuple[Path, ...], out: Path, steps: int, seed: int, force: bool) -> None:
+    """Train the bundled speaker encoder again, on the train splits of single-speaker recordings."""
+    from safetensors.torch import save_file
+
+    from madle.corpora import read_corpus
+    from madle.files import replacing
+    from madle.parallel import progress_bar
+    from madle.training.voices import train_voices as train_encoder
+
+    check_output(out, force)
+    recordings = [
+        item
+        for path in paths
+        for item in read_corpus(path).recordings
+        if item.split == "train" and not item.turns
+    ]
+    if len({recording.speaker for recording in recordings}) < 2:
+        raise MadleError("the train splits need two or more speakers whose recordings have no other voice")
+    with progress_bar() as bar:
+        task = bar.add_task("Recordings, then steps", total=len(recordings) + steps)
+        encoder = train_encoder(recordings, steps, seed, lambda: bar.advance(task))
+    with replacing(out) as temporary:
+        save_file({name: value.half() for name, value in encoder.state_dict().items()}, temporary)
+    click.echo(f"Wrote {out}")

@@ -1,0 +1,44 @@
+"""Run jobs on a Dask cluster. Workers read features from the cache, so they must share its folder."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from madle.errors import MadleError
+from madle.parallel import progress_bar
+from madle.training.jobs import Job
+
+CONNECT_SECONDS = 15
+
+
+def _run_on_worker(job: Job, cache: Path) -> list[list[float]]:
+    if not all(example.file.exists() for example in [*job.train, *job.held_out]):
+        raise MadleError(f"a worker cannot see the features in {cache}; set MADLE_CACHE to a shared folder")
+    return job.run()
+
+
+def run_on_cluster(address: str, jobs: Sequence[Job]) -> list[list[list[float]]]:
+    """Dask hands a dead worker's job to another, which goes on from its last saved epoch."""
+    try:
+        from distributed import Client, KilledWorker, as_completed
+    except ImportError:
+        raise MadleError("--scheduler needs Dask; install madle's cluster extra") from None
+    try:
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError):
+        raise MadleError(f"no Dask scheduler answers at {address}; check the address") from None
+    with client, progress_bar() as bar:
+        if not client.nthreads():
+            bar.console.print("Waiting for the cluster's first worker")
+        futures = [
+            client.submit(_run_on_worker, job, job.folder.parents[1], key=f"madle-{job.key}") for job in jobs
+        ]
+        try:
+            for future in bar.track(
+                as_completed(futures, loop=client.loop), len(futures), description="Runs"
+            ):
+                future.result()
+        except KilledWorker:
+            raise MadleError(
+                "one run killed several workers in turn; give them 2 GB each, and run this again"
+            ) from None
+        return [future.result() for future in futures]

@@ -1,0 +1,48 @@
+"""The one-page report of `madle eval`."""
+
+import base64
+import io
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from madle.report import write_page
+from madle.training.tables import counts_text, measures_tables
+
+
+def write_evaluation(path: Path, title: str, result: dict[str, Any]) -> None:
+    figure = Figure((9, 3), layout="constrained")
+    scatter, errors, coverage = figure.subplots(1, 3)
+    labels, scores = np.array([(item["score"], item["phq8"]) for item in result["predictions"]]).T
+    scatter.vlines(labels, *np.array([item["interval"] for item in result["predictions"]]).T, alpha=0.12)
+    scatter.plot(labels, scores, ".")
+    scatter.plot([0, 24], [0, 24], ":", color="grey")
+    scatter.set(xlabel="Label", ylabel="Estimate and interval", xlim=(0, 24), ylim=(0, 24))
+
+    groups = result["by_speech_seconds"]
+    for axes, name, reference, meaning in (
+        (errors, "mae", result["constant"]["mae"]["value"], "training median"),
+        (coverage, "coverage", 0.9, "promised"),
+    ):
+        axes.plot(
+            [f"{seconds}\nn={group['recordings']}" for seconds, group in groups.items()],
+            [g[name] for g in groups.values()],
+            "o-",
+        )
+        axes.axhline(reference, linestyle=":", color="grey", label=meaning)
+        axes.set(xlabel="Seconds of speech", ylabel="MAE" if name == "mae" else "Coverage", ylim=(0, None))
+        axes.legend(loc="lower right")
+    coverage.set_ylim(0, 1.05)
+
+    figure.savefig(picture := io.BytesIO(), format="svg")
+    write_page(
+        path,
+        "evaluation.html",
+        title=title,
+        result=result,
+        tables=measures_tables(result),
+        counts=counts_text(result),
+        plots=base64.b64encode(picture.getvalue()).decode(),
+    )

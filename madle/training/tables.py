@@ -1,0 +1,61 @@
+"""The measures of `metrics.measure` as tables, for the terminal and the report."""
+
+from collections.abc import Sequence
+from typing import Any
+
+Table = list[list[str]]
+
+MEASURES = {
+    "mae": "MAE",
+    "rmse": "RMSE",
+    "concordance": "Concordance",
+    "sensitivity": "Sensitivity at 10",
+    "specificity": "Specificity at 10",
+}
+PREDICTORS = {"model": "This model", "constant": "Training median", "ridge": "Ridge on Mel statistics"}
+
+
+def markdown(rows: Sequence[Sequence[str]]) -> str:
+    """The first row is the header. Columns are padded, so it reads well in a terminal too."""
+    widths = [max(3, *map(len, column)) for column in zip(*rows, strict=True)]
+    lines = [rows[0], ["-" * width for width in widths], *rows[1:]]
+    return "".join(f"| {' | '.join(map(str.ljust, cells, widths))} |\n" for cells in lines)
+
+
+def with_range(measure: dict[str, Any] | None) -> str:
+    return (
+        "{:.2f} ({:.2f} to {:.2f})".format(measure["value"], *measure["interval"]) if measure else "undefined"
+    )
+
+
+def measures_tables(result: dict[str, Any]) -> tuple[Table, Table]:
+    accuracy = [["With 95% intervals", *PREDICTORS.values()]]
+    accuracy += [
+        [title, *(with_range(result[who][name]) for who in PREDICTORS)] for name, title in MEASURES.items()
+    ]
+    if quoted := result.get("quoted_from_paper"):
+        for row, cell in zip(
+            accuracy, ["The paper (quoted)", *(str(quoted.get(name, "")) for name in MEASURES)], strict=True
+        ):
+            row.append(cell)
+    groups = {
+        "At the end": result["at_end"],
+        **{f"After {seconds} s of speech": group for seconds, group in result["by_speech_seconds"].items()},
+        **{f"Gender {gender}": group for gender, group in result["by_gender"].items()},
+        "Training median": result["constant_interval"],
+    }
+    intervals = [["", "Recordings", "MAE", "Bias", "Coverage of 90% interval", "Width"]]
+    cells = "{recordings} {mae:.2f} {bias:+.2f} {coverage:.0%} {width:.1f}"
+    return accuracy, intervals + [[title, *cells.format(**group).split()] for title, group in groups.items()]
+
+
+def counts_text(result: dict[str, Any]) -> str:
+    spearman = "undefined" if result["spearman"] is None else f"{result['spearman']:.2f}"
+    return (
+        f"{result['recordings']} recordings of {result['speakers']} speakers were scored, and "
+        f"{result['no_estimate']} got no estimate. Spearman correlation {spearman}."
+    )
+
+
+def measures_text(result: dict[str, Any]) -> str:
+    return "\n".join([*map(markdown, measures_tables(result)), counts_text(result)])
