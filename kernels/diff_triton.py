@@ -84,5 +84,6 @@ def diff_encode(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
             LANES=LANES,
             HUGE=n_windows >= 2**30,
             num_warps=WARPS,
+            enable_fp_fusion=True,
         )
     return z

@@ -11,7 +11,7 @@ import triton.language as tl
 from torch import Tensor
 
 NO_KEY = tl.constexpr(-(2**63) + 1)
-LAST_ROW = tl.constexpr(2**31 - 1)
+ROW_BITS = tl.constexpr(2**31 - 1)  # stored flipped, so that the lower row has the greater key
 WARPS = 4
 
 
@@ -25,7 +25,7 @@ def _ordered(bits: tl.tensor) -> tl.tensor:
 def _store_best(key: tl.tensor, similarity_ptr: tl.tensor, index_ptr: tl.tensor) -> None:
     similarity = _ordered((key >> 32).to(tl.int32)).to(tl.float32, bitcast=True)
     tl.store(similarity_ptr, tl.where(key == NO_KEY, float("-inf"), similarity))
-    tl.store(index_ptr, tl.where(key == NO_KEY, -1, LAST_ROW - (key & LAST_ROW)))
+    tl.store(index_ptr, tl.where(key == NO_KEY, -1, (key & ROW_BITS) ^ ROW_BITS))
 
 
 @triton.jit
@@ -88,7 +88,7 @@ def scan_kernel(
     # -0.0 and 0.0 are a tie, but their bits differ.
     bits = tl.where(similarity == 0, 0, similarity.to(tl.int32, bitcast=True))
     chunk_rows = first_row + tiles * TILE_ROWS + tl.arange(0, TILE_ROWS)[None, :]
-    keys = (_ordered(bits).to(tl.int64) << 32) | (LAST_ROW - chunk_rows).to(tl.int64)
+    keys = (_ordered(bits).to(tl.int64) << 32) | (chunk_rows ^ ROW_BITS).to(tl.int64)
     keys = tl.where(chunk_rows < length, keys, NO_KEY)
     for place in range(K):
         best = tl.max(keys)
@@ -161,6 +161,7 @@ def cosine_topk(
             HAS_SLOTS=slots is not None,
             UNIT_ROWS=unit_rows,
             num_warps=WARPS,
+            enable_fp_fusion=True,
             **settings,
         )
         if chunks > 1:

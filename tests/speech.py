@@ -13,6 +13,9 @@ import pytest
 from scipy.signal import fftconvolve
 
 from madle.audio.container import load_file
+from madle.audio.grid import BLOCK
+from madle.audio.marks import as_lead
+from tests.streams import whole_pass
 
 RATE = 16_000
 DATA = Path(os.environ.get("MADLE_DATA") or Path(__file__).parents[2] / "shared" / "data")
@@ -111,3 +114,34 @@ def conversation(interviewer, participant, seed=0):
 
 def overlap(spans, others):
     return sum(max(0, min(a[1], b[1]) - max(a[0], b[0])) for a in spans for b in others)
+
+
+def unseen_conversations(count):
+    """Between adults of the test split, whom the speaker encoder never met."""
+    speakers, random = [row["speaker"] for row in control("test", adults=True)], np.random.default_rng(0)
+    return [
+        conversation(*map(voice, random.choice(speakers, 2, replace=False)), seed) for seed in range(count)
+    ]
+
+
+def attribution(model, conversations):
+    """With the interviewer's sample alone: the shares of the participant's and the interviewer's speech that count."""
+    counted, spoken = np.zeros(2), np.zeros(2)
+    for sample, audio, turns in conversations:
+        lead = as_lead(sample)
+        marks = [(0, "interviewer"), (len(lead) / RATE, "auto")]
+        final = whole_pass(model, np.concatenate([lead, audio]), marks, lead_blocks=len(lead) // BLOCK)[-1]
+        for side, who in enumerate(("participant", "interviewer")):
+            own = [turn for turn in turns if turn[2] == who]
+            counted[side] += overlap(final["speech"], own)
+            spoken[side] += overlap(final["speech"] + final["interviewer_speech"], own)
+    return counted / spoken
+
+
+def write_manifest(folder, rows, name="manifest.csv"):
+    """A manifest of some of the control corpus's rows."""
+    with (folder / name).open("w", newline="") as file:
+        writer = csv.DictWriter(file, list(rows[0]))
+        writer.writeheader()
+        writer.writerows(row | {"path": data("control") / row["path"]} for row in rows)
+    return folder / name

@@ -20,14 +20,21 @@ class Recurrent(nn.Module):
             bidirectional=both_ways,
         )
 
-    def initialise(self) -> None:
-        """With PyTorch's default weights, the top of eight layers barely depends on the input."""
+    def initialise(self, gate_memory: int) -> None:
+        """With PyTorch's default weights, the top of eight layers barely depends on the input.
+
+        Units of the first and the top layer start out remembering for up to `gate_memory` steps. The
+        state then sums up a speaker, and does not drift on recordings longer than the training crops.
+        """
         for name, parameter in self.rnn.named_parameters():
             if name.startswith("bias"):
                 nn.init.zeros_(parameter)
             else:
                 for gate in parameter.data.split(self.rnn.hidden_size):
                     nn.init.orthogonal_(gate)
+        for layer in sorted({0, self.rnn.num_layers - 1}):
+            keep_gate = getattr(self.rnn, f"bias_hh_l{layer}").data.split(self.rnn.hidden_size)[1]
+            keep_gate.uniform_(1, gate_memory).log_()
 
     def forward(self, x: Tensor) -> Tensor:
         """[B, T, 256] -> the top layer's state after each segment, [B, T, 256]"""

@@ -41,10 +41,10 @@ class Network(nn.Module):
         self.register_buffer("label_scale", torch.tensor(4.0))
 
     @classmethod
-    def untrained(cls, config: ModelConfig) -> "Network":
+    def untrained(cls, config: ModelConfig, gate_memory: int = 1) -> "Network":
         network = cls(config)
         if isinstance(network.backbone, Recurrent):
-            network.backbone.initialise()
+            network.backbone.initialise(gate_memory)
         return network
 
     def forward(self, mel: Tensor, ends: Sequence[int] | None = None) -> Tensor:

@@ -1,6 +1,7 @@
 """One model from one list of examples: seeded, and resumable after any epoch."""
 
 import math
+import os
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -54,6 +55,9 @@ class Trainer:
     def __init__(self, recipe: Recipe, train: Sequence[Example], dev: Sequence[Example], seed: int) -> None:
         self.recipe, self.train, self.dev, self.seed = recipe, train, dev, seed
         self.device = best_device()
+        # oneDNN keeps buffers for each shape that it meets, which for our crops adds up to gigabytes.
+        os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
+        os.environ.setdefault("LRU_CACHE_CAPACITY", "16")
         torch.manual_seed(seed)
         self.network = _network_for(recipe, train).to(self.device)
         optimiser = torch.optim.AdamW if recipe.optimiser == "adamw" else torch.optim.Adam
@@ -164,7 +168,7 @@ class Trainer:
 
 def _network_for(recipe: Recipe, train: Sequence[Example]) -> Network:
     """An untrained network that starts at the median label, with inputs scaled to the training speech."""
-    network = Network.untrained(recipe.model)
+    network = Network.untrained(recipe.model, recipe.gate_memory)
     means, deviations = torch.tensor([example.statistics for example in train]).split(MEL_BANDS, 1)
     labels = torch.tensor([example.recording.score for example in train])
     network.encoder.band_mean.copy_(means.mean(0))

@@ -17,8 +17,9 @@ class Recipe(Settings):
     model: ModelConfig = field(default_factory=lambda: ModelConfig(dropout=0.1))
     front_end: FrontEndConfig = field(default_factory=FrontEndConfig)
 
-    epochs: int = 60  # an epoch reads each recording, or one crop of it, once
+    epochs: int = 70  # an epoch reads each recording, or one crop of it, once
     batch_size: int = 16
+    gate_memory: int = 30  # segments that the slowest recurrent units start out remembering; 1 for zero biases
     optimiser: Literal["adam", "adamw"] = "adamw"
     learning_rate: float = 5e-4  # it follows a cosine to zero
     warm_up: float = 0.1  # the share of the steps over which the rate rises
@@ -36,14 +37,14 @@ class Recipe(Settings):
     folds: int = 5  # of the cross-validation that calibrates; 0 for none
 
     gain_db: float = 3.0
-    reverberation: float = 0.3  # the chance that a crop meets this effect
-    microphone: float = 0.7
-    noise: float = 0.4
-    band_limit: float = 0.25
-    codec: float = 0.2
+    reverberation: float = 0.1  # the chance that a crop meets this effect
+    microphone: float = 0.2
+    noise: float = 0.2
+    band_limit: float = 0.15
+    codec: float = 0.1
 
     def check(self) -> None:
-        self.require(min(self.epochs, self.batch_size) >= 1, "epochs and batch_size >= 1")
+        self.require(min(self.epochs, self.batch_size, self.gate_memory) >= 1, "epochs, batch_size and gate_memory >= 1")
         self.require(self.learning_rate > 0, "learning_rate > 0")
         for name in ("weight_decay", "clip_norm", "beta", "prefixes", "gain_db"):
             self.require(getattr(self, name) >= 0, f"{name} >= 0")
@@ -75,6 +76,7 @@ RECIPES = {
         model=ModelConfig(),
         epochs=500,
         batch_size=2,
+        gate_memory=1,
         optimiser="adam",
         learning_rate=1e-3,
         warm_up=0.0,

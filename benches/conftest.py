@@ -1,0 +1,36 @@
+"""Benchmarks report figures beside their targets, in one table at the end. They never fail on speed."""
+
+import os
+import platform
+from pathlib import Path
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as the commands do
+
+import pytest
+import torch
+
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"
+torch.set_num_threads(1)
+ROWS = []
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--tiny", action="store_true", help="Run the GPU benchmarks at tiny sizes, also without a GPU."
+    )
+    parser.addoption("--table", type=Path, help="Write the table of figures to this Markdown file.")
+
+
+@pytest.fixture(scope="session")
+def report():
+    return lambda measure, figure, target="": ROWS.append((measure, figure, target))
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    hardware = torch.cuda.get_device_name() if torch.cuda.is_available() else f"{platform.machine()}, no GPU"
+    lines = [f"{hardware}; torch {torch.__version__}", "", "| Measure | Measured | Target |", "|---|---|---|"]
+    text = "\n".join([*lines, *(f"| {' | '.join(row)} |" for row in ROWS), ""])
+    terminalreporter.write(f"\n{text}")
+    if path := config.getoption("--table"):
+        path.write_text(text)

@@ -1,0 +1,80 @@
+"""The commands, as a user runs them."""
+
+import json
+import os
+import subprocess
+import time
+
+import numpy as np
+import psutil
+import pytest
+
+from benches.test_engine import median_seconds
+from tests.processes import BIN, run, running, serving
+from tests.speech import RATE, control, data, voice, write_wav
+from tests.streams import START, open_socket, send
+
+
+@pytest.mark.parametrize("command", ["madle", "madle-stream"])
+def test_help(benchmark, report, command):
+    benchmark(run, command, "--help")
+    report(f"`{command} --help`", f"{benchmark.stats['median']:.2f} s", "0.3 s")
+
+
+def test_launch_to_ready(benchmark, report):
+    def serve():
+        with serving(stderr=subprocess.DEVNULL) as server, open_socket(server.url) as socket:
+            send(socket, START)
+            assert json.loads(socket.recv())["type"] == "ready"
+
+    def watch():
+        with running([BIN / "madle-stream", "--demo", "--json"], stdout=subprocess.PIPE) as monitor:
+            assert json.loads(monitor.stdout.readline())["type"] == "ready"
+
+    torch = median_seconds(lambda: run("python", "-c", "import torch"), 7)
+    benchmark.pedantic(serve, rounds=7)
+    for name, seconds in (("server", benchmark.stats["median"]), ("monitor", median_seconds(watch, 7))):
+        report(
+            f"Launch to `ready`, {name}",
+            f"{seconds:.2f} s, {seconds / torch:.2f} times `import torch`",
+            "1.5 times",
+        )
+
+
+def test_score_an_hour(benchmark, report, tmp_path):
+    speech = np.concatenate([voice(row["speaker"]) for row in control("test")])
+    hour, second = (
+        write_wav(tmp_path / f"{length}.wav", np.resize(speech, length * RATE)) for length in (3600, 1)
+    )
+    start_up = median_seconds(lambda: run("madle", "score", second), 3)
+    benchmark.pedantic(run, ("madle", "score", hour, "--solo"), rounds=3)
+    speed = 3600 / (benchmark.stats["median"] - start_up)
+    report(
+        "`madle score`, one hour",
+        f"{speed:.0f} times real time, after {start_up:.1f} s of start-up",
+        "600 times",
+    )
+
+
+def test_the_monitors_own_cpu(benchmark, report):
+    def watch():
+        env = os.environ | {"FORCE_COLOR": "1", "TTY_INTERACTIVE": "1"}
+        with running([BIN / "madle-stream", "--demo"], stdout=subprocess.DEVNULL, env=env) as monitor:
+            time.sleep(14)
+            return psutil.Process(monitor.pid).cpu_percent(10)
+
+    report("The monitor, drawing and scoring", f"{benchmark.pedantic(watch, rounds=1):.1f}% of a core")
+
+
+def test_corpus_and_eval(benchmark, report, tmp_path):
+    env = os.environ | {"MADLE_CACHE": str(tmp_path)}
+    benchmark.pedantic(run, ("madle", "corpus", data("control")), {"env": env}, rounds=1)
+    cached, evaluated = (
+        median_seconds(lambda name=name: run("madle", name, data("control"), env=env), 1)
+        for name in ("corpus", "eval")
+    )
+    report(
+        "`madle corpus`, 4.3 hours of Opus",
+        f"{benchmark.stats['mean']:.1f} s, and {cached:.1f} s once cached",
+    )
+    report("`madle eval`, 65 recordings", f"{evaluated:.1f} s")

@@ -1,0 +1,141 @@
+"""Each stage, and the model's step, on one CPU thread."""
+
+import gc
+import time
+import timeit
+
+import numpy as np
+import psutil
+import pytest
+import torch
+
+from madle.audio.analyser import Analyser
+from madle.audio.blocks import BlockCutter, Resampler
+from madle.audio.detector import Detector, DetectorState
+from madle.audio.grid import BLOCK_SECONDS, CELL, CONTEXT
+from madle.audio.listener import Listener
+from madle.audio.marks import Marks
+from madle.audio.pcm import PcmDecoder
+from madle.audio.pitch import pitch
+from madle.audio.spectra import frame_magnitudes, mel_power
+from madle.checkpoint import Checkpoint
+from madle.stream.engine import Engine
+from madle.stream.slots import CPU_BATCH, Slots
+from tests.speech import RATE, s16, voice
+from tests.streams import whole_pass
+
+MODEL = Checkpoint.load()
+BLOCKS = 48
+
+
+@pytest.mark.parametrize(
+    "stage", ["decode", "resample", "detect speech", "Mel", "pitch", "all analysis", "bookkeeping"]
+)
+def test_stage(benchmark, report, stage):
+    cutter, analyse, detect = BlockCutter(), Analyser(), Detector()
+    cutter.add(samples := voice("s0001")[: round(BLOCKS * BLOCK_SECONDS * RATE)])
+    rows, data, fast = np.array(cutter.take(BLOCKS)), s16(samples), samples.repeat(3)
+    states, decode, resample = [DetectorState()] * BLOCKS, PcmDecoder("s16le", 1, 0), Resampler(48000)
+    [(blocks, _)] = analyse([list(rows)], states[:1])
+    listener = Listener(MODEL.front_end, Marks())
+    work = {
+        "decode": lambda: decode(data),
+        "resample": lambda: resample(fast),
+        "detect speech": lambda: detect(rows, [0.1] * BLOCKS, [1] * BLOCKS, states),
+        "Mel": lambda: mel_power(torch.from_numpy(frame_magnitudes(rows))),
+        "pitch": lambda: pitch(rows[:, CONTEXT:].reshape(-1, CELL)),
+        "all analysis": lambda: analyse([[row] for row in rows], states),
+        "bookkeeping": lambda: [listener.hear(block) for block in blocks],
+    }
+    benchmark(work[stage])
+    report(
+        f"Stage: {stage}",
+        f"{1000 * benchmark.stats['median'] / (BLOCKS * BLOCK_SECONDS):.3f} ms a second of audio",
+    )
+
+
+def stepper(streams, minutes):
+    """One step of so many streams, each with so much speech behind it."""
+    slots, mel = (
+        Slots(MODEL.network, streams, 100, torch.device("cpu")),
+        np.random.randn(streams, 100, 80).astype("f4"),
+    )
+    slots.bank[:, : 60 * minutes] = torch.nn.functional.normalize(torch.randn(60 * minutes, 256))
+    slots.norms[:] = 16
+
+    def step():
+        slots.count[:] = 60 * minutes
+        for first in range(0, streams, CPU_BATCH):
+            slots.step(range(streams)[first : first + CPU_BATCH], mel[first : first + CPU_BATCH])
+
+    return step
+
+
+def median_seconds(work, repeats):
+    return np.median(timeit.repeat(work, number=1, repeat=repeats))
+
+
+@pytest.mark.parametrize("streams", [1, 16, 256])
+def test_step(benchmark, report, streams):
+    early = median_seconds(stepper(streams, 1), 10 + 300 // streams)
+    benchmark(stepper(streams, 60))
+    late = benchmark.stats["median"]
+    report(
+        f"Step of {streams}, after 1 and 60 minutes",
+        f"{1000 * early:.2f} and {1000 * late:.2f} ms: {late / early:.2f} times",
+        "2 times",
+    )
+
+
+def test_refresh_against_scoring_again(benchmark, report):
+    speech, engine = np.resize(voice("s0001"), 900 * RATE), Engine(MODEL, compute="cpu")
+    again = median_seconds(lambda: whole_pass(MODEL, speech), 3)
+    stream, done = engine.open(RATE), 0
+    stream.push(speech)
+    engine.drain()
+
+    def refresh():
+        """All the work from one estimate to the next, in packets of 100 ms."""
+        nonlocal done
+        while True:
+            stream.push(speech[done : (done := done + 1600)])
+            if any(message["type"] == "estimate" for _, message in engine.drain()):
+                return
+
+    benchmark.pedantic(refresh, rounds=100)
+    once = benchmark.stats["median"]
+    report(
+        "Refresh at 15 minutes",
+        f"{1000 * once:.1f} ms, against {1000 * again:.0f} ms: {again / once:.0f} times",
+        "200 times",
+    )
+
+
+@pytest.mark.parametrize(("count", "speech_seconds", "target"), [(24, 600, "1.5 MB"), (8, 4200, "6 MB")])
+def test_memory_of_a_stream(benchmark, report, count, speech_seconds, target):
+    engine, speech, process = (
+        Engine(MODEL, max_streams=2 * count, compute="cpu"),
+        voice("s0001"),
+        psutil.Process(),
+    )
+
+    def fill(seconds):
+        streams, done = [engine.open(RATE) for _ in range(count)], 0
+        while len(streams[0].listener.segment_spans) < seconds:
+            for stream in streams:
+                stream.push(speech[done % len(speech) :][:RATE])
+            engine.drain()
+            done += RATE
+        gc.collect()
+        return process.memory_info().rss, done / RATE
+
+    before, began = fill(60)[0], time.perf_counter()
+    after, audio = benchmark.pedantic(fill, (speech_seconds,), rounds=1)
+    report(
+        f"Memory of a stream after {speech_seconds // 60} minutes of speech",
+        f"{(after - before) / count / 1e6:.2f} MB",
+        target,
+    )
+    report(
+        f"Python API, {count} streams", f"{count * audio / (time.perf_counter() - began):.0f} times real time"
+    )

@@ -1,0 +1,19 @@
+"""Stream a recording to a madle server: python stream_file.py interview.wav [ws://host:port/v1/stream]"""
+
+import json
+import sys
+
+from websockets.sync.client import connect
+
+url = sys.argv[2] if len(sys.argv) > 2 else "ws://127.0.0.1:8765/v1/stream"
+with connect(url, proxy=None, max_queue=None) as socket, open(sys.argv[1], "rb") as audio:
+    socket.send(json.dumps({"type": "start", "encoding": "container"}))
+    while data := audio.read(32_000):
+        socket.send(data)
+    socket.send(json.dumps({"type": "end"}))
+    for message in map(json.loads, socket):
+        if message["type"] == "error":
+            sys.exit(message["message"])
+        if message["type"] in ("estimate", "final"):
+            remark = message.get("reason") or message["notice"] or ""
+            print(message["type"], message["audio_seconds"], message["phq8"], message["interval"], remark)

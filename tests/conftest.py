@@ -1,0 +1,87 @@
+import os
+import shutil
+
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+
+from madle.checkpoint import Checkpoint
+from madle.files import ASSETS
+
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"
+torch.set_num_threads(1)
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    os.environ["MADLE_CACHE"] = str(folder := tmp_path_factory.mktemp("cache"))
+    os.environ.pop("MADLE_TOKEN", None)
+    yield folder
+    shutil.rmtree(folder)
+
+
+@pytest.fixture(scope="session")
+def needs():
+    """Skips a test whose program is missing, except in CI, which installs them all."""
+
+    def check(program):
+        path = shutil.which(program, path=f"{os.environ['PATH']}:/usr/sbin")
+        if path is None:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {program}")
+        return path
+
+    return check
+
+
+@pytest.fixture(scope="session")
+def demo():
+    from madle.audio.container import load_file
+
+    return load_file(ASSETS / "demo.opus")
+
+
+@pytest.fixture(scope="session")
+def bundled():
+    return Checkpoint.load()
+
+
+@pytest.fixture(scope="session")
+def control_file(tmp_path_factory):
+    """A model of the control corpus, whose score really depends on the voice. A short run of `madle train`."""
+    from tests.processes import run
+    from tests.speech import data
+
+    path = tmp_path_factory.mktemp("model") / "control.safetensors"
+    run(
+        "madle",
+        "train",
+        data("control"),
+        "--out",
+        path,
+        "--set",
+        "epochs=30",
+        "--set",
+        "folds=2",
+        "--set",
+        "longest_crop=20",
+    )
+    return path
+
+
+@pytest.fixture(scope="session")
+def control_model(control_file):
+    return Checkpoint.load(control_file)
+
+
+@pytest.fixture(scope="session")
+def server():
+    """One server with the bundled model, for the tests that leave it as they found it."""
+    from tests.processes import serving
+
+    with serving() as served:
+        yield served

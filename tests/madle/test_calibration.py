@@ -1,0 +1,86 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from madle.calibration import Calibration, Outcome, calibrate, conformal_half_width
+from madle.describe import describe_score
+from madle.messages import band
+from madle.training.metrics import accuracy, speaker_weights
+from tests.speech import RATE, with_noise
+from tests.streams import whole_pass
+
+
+def outcomes(count, predict, copies=1):
+    random = np.random.default_rng(0)
+    people = [(str(n), "mf"[n % 2], 10 * (n % 2) + random.uniform(2, 12)) for n in range(count)]
+    return [
+        Outcome(name, gender, label, [predict(gender, label) + random.normal(0, 0.5)] * 2)
+        for name, gender, label in people
+    ] * copies
+
+
+def test_the_quantile_is_the_finite_sample_one():
+    assert conformal_half_width(range(1, 9)) == 24
+    assert conformal_half_width(range(1, 10)) == 9
+    assert conformal_half_width(range(1, 20)) == 18
+    assert conformal_half_width(range(1, 101)) == 91
+
+
+def test_validation_needs_forty_speakers_and_more_than_gender():
+    assert calibrate(outcomes(40, lambda gender, label: label), "c").validated
+    assert not calibrate(outcomes(39, lambda gender, label: label, copies=3), "c").validated
+    assert not calibrate(outcomes(200, lambda gender, label: 7 + 10 * (gender == "f")), "c").validated
+
+
+def test_each_speaker_gives_one_residual_and_intervals_may_widen():
+    cases = [Outcome(str(n), None, 10, [11, 13, 13] if n else [11, 13, 10, 10]) for n in range(12)]
+    calibration = calibrate(cases * 5, "clinic")
+    assert (calibration.speakers, calibration.half_widths) == ([12, 12, 1], [1, 3, 24])
+    assert [calibration.interval(2, seconds) for seconds in (10, 29, 30)] == [[1, 3], [0, 5], [0, 24]]
+    assert "clinic" in calibration.evidence
+
+
+def test_beyond_twice_the_calibrated_speech_nothing_is_promised():
+    calibration = Calibration(half_widths=[3, 3, 2])
+    assert (calibration.interval(10.04, 60), calibration.is_beyond(60)) == ([8, 12.1], False)
+    assert (calibration.interval(10, 61), calibration.is_beyond(61)) == ([0, 24], True)
+
+
+def test_severity_needs_validation_thirty_seconds_and_clean_audio(bundled, demo):
+    trusted = replace(bundled, calibration=Calibration("", True, [50] * 3, [3] * 3))
+    estimates = [m for m in whole_pass(trusted, demo, history=True) if m["type"] == "estimate"]
+    assert [m["speech_seconds"] for m in estimates if m["severity"]] == list(range(30, 61))
+    assert estimates[-1]["quality"] == ["beyond_calibration"]
+    assert whole_pass(trusted, with_noise(demo[: 50 * RATE], 5))[-1]["severity"] is None
+    for message in whole_pass(bundled, demo, history=True):
+        if message["type"] != "status":
+            assert (message["severity"], message["notice"]) == (
+                None,
+                "Demonstration: not this person's PHQ-8",
+            )
+
+
+def test_bands_and_their_words():
+    assert [band(score) for score in (4.4, 4.5, 14.5, 24)] == [
+        "minimal",
+        "mild",
+        "moderately_severe",
+        "severe",
+    ]
+    estimate = {"phq8": 7.43, "interval": [2.1, 12.9], "severity": ["minimal", "moderate"]}
+    assert describe_score(estimate) == "7.4 (90% interval 2.1 to 12.9, minimal to moderate)"
+
+
+def test_accuracy_measures_against_a_worked_example():
+    scores, labels = np.array([2.0, 11, 9, 14]), np.array([4.0, 8, 12, 14])
+    found = {
+        name: own["value"] for name, own in accuracy(scores, labels, speaker_weights(list("abcd"))).items()
+    }
+    lin = 2 * np.cov(scores, labels, bias=True)[0, 1] / (scores.var() + labels.var() + 0.5**2)
+    assert found == pytest.approx(
+        {"mae": 2, "rmse": 5.5**0.5, "concordance": lin, "sensitivity": 0.5, "specificity": 0.5}, abs=1e-3
+    )
+    assert accuracy(scores, labels / 2, speaker_weights(list("abcd")))["sensitivity"] is None
+    weights = speaker_weights(list("aab"))
+    assert (weights[:, 0] == weights[:, 1]).all()

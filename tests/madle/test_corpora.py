@@ -1,0 +1,175 @@
+import json
+import zipfile
+
+import pytest
+
+from madle.audio.grid import FrontEndConfig
+from madle.corpora import read_corpus
+from madle.corpora.features import load_examples
+from madle.corpora.records import SPLITS, Source
+from madle.corpora.turns import participant_spans
+from madle.errors import MadleError
+from tests.processes import refusal, run, serving
+from tests.speech import RATE, data, write_wav
+from tests.streams import END, exchange
+from tests.trees import build_daic, build_edaic
+
+CLEAN = "path,speaker,split,score,gender\na.wav,Zoë,train,7.5,f\nb.wav,007,test,12,m\n"
+QUICK = ("--set", "epochs=1", "--set", "folds=2", "--set", "layers=2")
+
+
+def manifest(folder, text):
+    for name in ("a.wav", "b.wav"):
+        (folder / name).touch()
+    (folder / "list.csv").write_bytes(text.encode() if isinstance(text, str) else text)
+    return read_corpus(folder / "list.csv")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN.replace(",", ";").replace("7.5", "7,5"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " , "),
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        "My study,,,,\n\n" + CLEAN.replace("\n", "\n,,,,\n"),
+        CLEAN.replace("path,speaker,split,score", "Path,SPEAKER,Split,Score")
+        .replace("test", "Test")
+        .replace(",f\n", ",Female\n"),
+        CLEAN.replace("7.5", '"7,5"').replace("\n", ",note\n"),
+    ],
+)
+def test_manifests_as_spreadsheets_save_them(tmp_path, text):
+    found = [
+        (r.audio[0].name, r.speaker, r.split, r.score, r.gender) for r in manifest(tmp_path, text).recordings
+    ]
+    assert found == [("a.wav", "Zoë", "train", 7.5, "f"), ("b.wav", "007", "test", 12, "m")]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (CLEAN.replace("12", "25"), "row 3: the score 25 is outside"),
+        (CLEAN.replace("12", ""), "row 3: the score is empty"),
+        (CLEAN.replace("12", "nan"), "row 3: the score is 'nan'"),
+        (CLEAN.replace("b.wav", "c.wav"), "row 3: there is no file 'c.wav'"),
+        (CLEAN.replace("007", "zoë"), "row 3: speaker Zoë is in test, but also in train"),
+        (CLEAN.replace("b.wav", "a.wav"), "row 3: the file .* is in test, but also in train"),
+        (CLEAN.replace("test", "holdout"), "row 3: the split"),
+        (CLEAN.replace("7.5", "7,5"), "row 2 has more cells"),
+        (CLEAN.replace("score", "phq"), "no header row"),
+        (CLEAN.replace("gender", "Score"), "two score columns"),
+        (CLEAN.encode("cp1252"), "save it as CSV UTF-8"),
+    ],
+)
+def test_a_bad_manifest_names_the_row(tmp_path, text, cause):
+    with pytest.raises(MadleError, match=cause):
+        manifest(tmp_path, text)
+
+
+def test_the_same_audio_under_two_names_may_not_cross_a_split(tmp_path, demo):
+    corpus = manifest(tmp_path, CLEAN)
+    for name in ("a.wav", "b.wav"):
+        write_wav(tmp_path / name, demo[: 5 * RATE])
+    with pytest.raises(MadleError, match="the same audio"):
+        load_examples(corpus, FrontEndConfig(), SPLITS)
+
+
+def test_rttm_turns_lose_their_overlaps():
+    rttm = Source(data("meetings/turns.rttm"))
+    assert participant_spans(rttm, "dev00.flac", "MEE009")[0][0] == pytest.approx((1.44, 13.152))
+    with pytest.raises(MadleError, match="mee009, mee012"):
+        participant_spans(rttm, "dev00.flac", None)
+    with pytest.raises(MadleError, match="but not other"):
+        participant_spans(rttm, "other.flac", "MEE009")
+
+
+def test_eatd_in_its_publishers_layout(tmp_path, demo, private_cache):
+    for number, (speaker, index) in enumerate(
+        {"t_1": "53.0", "t_2": "39", "v_1": "100\r\n", "v_2": None}.items()
+    ):
+        (folder := tmp_path / "EATD-Corpus" / speaker).mkdir(parents=True)
+        for place, name in enumerate(["positive", "neutral", "negative", "positive_out"]):
+            write_wav(folder / f"{name}.wav", demo[(4 * number + place) * 5 * RATE :][: 5 * RATE])
+        if index:
+            (folder / "new_label.txt").write_text(index)
+    done = run("madle", "corpus", tmp_path, "--json")
+    lines = list(map(json.loads, done.stdout.splitlines()))
+    assert [(n["speaker"], n["split"], n["score"]) for n in lines] == [
+        ("t_1", "train", 10),
+        ("t_2", "train", 5),
+        ("v_1", "test", 24),
+    ]
+    assert all(11 < line["speech_seconds"] <= 15 for line in lines)
+    assert "v_2: it has no new_label.txt" in done.stderr
+    assert str(private_cache) in done.stderr
+    assert (private_cache / "features").stat().st_mode & 0o077 == 0
+    assert "Caching" not in run("madle", "corpus", tmp_path).stderr
+
+
+@pytest.fixture(scope="module")
+def daic(tmp_path_factory):
+    root = tmp_path_factory.mktemp("daic")
+    truth = build_daic(root)
+    run("madle", "train", root, "--out", root / "m.safetensors", *QUICK)
+    return root, truth
+
+
+def test_daic_faults_are_mended_and_told(daic):
+    root, truth = daic
+    for recording in read_corpus(root).recordings:
+        if recording.speaker != "440":
+            spans = participant_spans(recording.turns, "", recording.speaker)[0]
+            assert sum(spans, ()) == pytest.approx(sum(truth[recording.speaker], ()))
+    told = run("madle", "corpus", root).stdout
+    for note in (
+        "318: added 34.32 s",
+        "373: cut the interruption",
+        "409: its binary",
+        "440: 440_P.zip is damaged",
+    ):
+        assert note in told
+
+
+def test_daic_goes_through_eval_score_and_serve(daic, tmp_path):
+    root, _ = daic
+    model = ("--model", root / "m.safetensors")
+    result = json.loads(run("madle", "eval", root, *model, "--json", "--report", tmp_path / "e.html").stdout)
+    assert (result["recordings"], result["quoted_from_paper"]) == (2, {"mae": 4.31, "rmse": 5.49})
+    assert "The paper (quoted)" in (tmp_path / "e.html").read_text()
+    assert "trained on all" in refusal("madle", "eval", root, *model, "--split", "dev")
+
+    zipfile.ZipFile(root / "301_P.zip").extractall(tmp_path)
+    audio, turns = tmp_path / "301_AUDIO.wav", tmp_path / "301_TRANSCRIPT.csv"
+    scored = json.loads(run("madle", "score", audio, "--turns", turns, *model, "--json").stdout)
+    assert scored["phq8"] == pytest.approx(result["predictions"][0]["phq8"], abs=0.011)
+    edges = [(0, "interviewer")] + [
+        e for a, b in daic[1]["301"] for e in ((a, "participant"), (b, "interviewer"))
+    ]
+    marks = [{"type": "speaker", "who": who, "at_seconds": time} for time, who in edges]
+    with serving(*model) as server:
+        final = exchange(
+            server.url, {"type": "start", "encoding": "container"}, *marks, audio.read_bytes(), END
+        )[0][-1]
+    assert final["phq8"] == pytest.approx(scored["phq8"], abs=0.05)
+
+
+def test_edaic_goes_through_it_all_and_its_shared_interviews_do_not_leak(daic, tmp_path):
+    build_edaic(tmp_path)
+    told = run("madle", "corpus", tmp_path).stdout
+    assert "run backwards" in told
+    assert "past the end" in told
+    model = tmp_path / "m.safetensors"
+    run("madle", "train", tmp_path, "--out", model, "--recipe", "paper", *QUICK)
+    assert "4.68" in run("madle", "eval", tmp_path, "--model", model).stdout
+    with serving("--model", model) as server:
+        assert (
+            "E-DAIC"
+            in exchange(server.url, {"type": "start", "encoding": "container"}, END)[0][0]["model"][
+                "evidence"
+            ]
+        )
+    crossed = run("madle", "eval", tmp_path, "--model", daic[0] / "m.safetensors", "--json")
+    assert [item["speaker"] for item in json.loads(crossed.stdout)["predictions"]] == ["605"]
+    assert "300: the model was trained on this speaker" in crossed.stderr

@@ -1,0 +1,170 @@
+from importlib.metadata import distribution
+
+import numpy as np
+import pytest
+import soxr
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from madle.audio.blocks import BlockCutter, Resampler
+from madle.audio.detector import Detector, DetectorState
+from madle.audio.grid import BLOCK, FrontEndConfig
+from madle.audio.listener import Listener
+from madle.audio.marks import Marks
+from madle.audio.pcm import PcmDecoder
+from madle.audio.recording import listen
+from madle.audio.spectra import frame_magnitudes, mel_power
+from madle.errors import MadleError
+from tests.speech import RATE, control, encoded, in_room, s16, voice, with_noise
+
+
+def heard(samples, marks=()):
+    """The segments, and the last update."""
+    listener = Listener(FrontEndConfig(), Marks(marks))
+    segments = [update.segment for update in listen([samples], listener) if update.segment is not None]
+    return np.array(segments), listener.update(with_voice=True)
+
+
+def test_mel_power_equals_librosa(demo):
+    import librosa
+
+    expected = librosa.feature.melspectrogram(
+        y=demo[:48000], sr=RATE, n_fft=400, hop_length=160, n_mels=80, fmin=50, fmax=7600, center=False
+    )
+    found = mel_power(torch.from_numpy(frame_magnitudes(demo[None, :48000].copy())))[0]
+    np.testing.assert_allclose(found.T, expected, rtol=1e-3, atol=1e-9)
+
+
+def test_the_detector_equals_stock_silero(demo):
+    import onnxruntime
+
+    stock = onnxruntime.InferenceSession(
+        str(distribution("silero-vad").locate_file("silero_vad/data/silero_vad.onnx"))
+    )
+    padded, state, expected = np.pad(demo[: 30 * BLOCK], (64, 0)), np.zeros((2, 1, 128), np.float32), []
+    for start in range(0, 30 * BLOCK, 512):
+        probability, state = stock.run(
+            None, {"input": padded[None, start : start + 576], "state": state, "sr": np.array(RATE)}
+        )
+        expected.append(probability.item())
+    cutter = BlockCutter()
+    cutter.add(demo)
+    found, _ = Detector().probabilities(
+        np.array(cutter.take(30)), np.ones(30, np.float32), [30], [DetectorState().lstm]
+    )
+    assert min(expected) < 0.1 < 0.9 < max(expected)
+    np.testing.assert_allclose(found.ravel(), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("change", [lambda x: x / 4, lambda x: x / 100, lambda x: x + np.float32(0.1)])
+def test_gain_and_a_constant_offset_change_nothing(demo, change):
+    found, expected = heard(change(demo[: 20 * RATE]))[0], heard(demo[: 20 * RATE])[0]
+    assert found.shape == expected.shape
+    assert abs(found - expected).mean() < 0.01
+
+
+@settings(max_examples=25)
+@given(st.sampled_from([8000, 11025, 44100, 48000, 192000]), st.lists(st.integers(0, 20000), max_size=12))
+def test_resampling_in_pieces_equals_one_shot(rate, cuts):
+    samples, resample = np.random.default_rng(0).standard_normal(20000).astype(np.float32), Resampler(rate)
+    pieces = [resample(piece) for piece in np.split(samples, sorted(cuts))]
+    np.testing.assert_array_equal(
+        np.concatenate([*pieces, resample.flush()]), soxr.resample(samples, rate, RATE)
+    )
+
+
+@given(
+    st.sampled_from(["s16le", "f32le", "mulaw", "alaw"]),
+    st.integers(1, 8),
+    st.sampled_from(["mix", 0]),
+    st.lists(st.integers(0, 800), max_size=10),
+)
+def test_bytes_may_be_cut_anywhere(encoding, channels, channel, cuts):
+    data = np.linspace(-1, 1, 200, dtype="<f4").tobytes()
+    decode, edges = PcmDecoder(encoding, channels, channel), [0, *sorted(cuts), 800]
+    pieces = [decode(data[start:end]) for start, end in zip(edges, edges[1:], strict=False)]
+    np.testing.assert_array_equal(np.concatenate(pieces), PcmDecoder(encoding, channels, channel)(data))
+
+
+@pytest.mark.parametrize("law", ["mulaw", "alaw"])
+def test_g711_equals_ffmpeg(law):
+    import av
+
+    codec = av.CodecContext.create(f"pcm_{law}", "r")
+    codec.sample_rate, codec.layout = 8000, "mono"
+    expected = codec.decode(av.Packet(bytes(range(256))))[0].to_ndarray()[0] / 32768
+    np.testing.assert_array_equal(PcmDecoder(law, 1, 0)(bytes(range(256))), expected)
+
+
+def test_a_file_sent_as_raw_is_refused_even_byte_by_byte(demo):
+    decode = PcmDecoder("s16le", 1, 0)
+    with pytest.raises(MadleError, match="container"):
+        for byte in encoded(demo[:100], "wav", "pcm_s16le"):
+            decode(bytes([byte]))
+
+
+def test_integers_declared_as_floats_and_nan_are_refused(demo):
+    for data in (s16(demo[:RATE]), np.array([0, np.nan], "<f4").tobytes()):
+        with pytest.raises(MadleError, match="encoding"):
+            PcmDecoder("f32le", 1, 0)(data)
+
+
+FAULTS = {
+    "clipping": lambda x: np.clip(x * (0.6 / x.std()), -1, 1),
+    "noisy": lambda x: with_noise(x, 5),
+    "narrowband": lambda x: soxr.resample(
+        np.frombuffer(s16(soxr.resample(x, RATE, 8000)), "<i2") / 32768, 8000, RATE
+    ),
+    "no_signal": lambda x: np.pad(x, (0, 4 * RATE)),
+}
+
+
+@pytest.mark.parametrize("flag", FAULTS)
+def test_a_planted_fault_raises_its_flag(flag):
+    flagged = [
+        flag in heard(FAULTS[flag](voice(row["speaker"])).astype(np.float32))[1].quality
+        for row in control("train")[::9]
+    ]
+    assert np.mean(flagged) >= 0.9
+
+
+def test_clipping_is_found_after_a_later_gain(demo):
+    assert "clipping" in heard(FAULTS["clipping"](demo) / 3)[1].quality
+
+
+@pytest.mark.parametrize("flag", FAULTS)
+def test_a_flag_clears_once_good_speech_outweighs_it(demo, flag):
+    bad = FAULTS[flag](demo[: 12 * RATE]).astype(np.float32)
+    assert flag in heard(bad)[1].quality
+    assert flag not in heard(np.concatenate([bad, demo]))[1].quality
+
+
+def test_clean_voices_are_rarely_flagged_and_their_pitch_is_praats():
+    import parselmouth
+
+    flagged, close = [], []
+    for row in control("train")[::3]:
+        samples = voice(row["speaker"])
+        last = heard(samples)[1]
+        praat = (
+            parselmouth.Sound(samples.astype(float), RATE)
+            .to_pitch(time_step=0.03)
+            .selected_array["frequency"]
+        )
+        close.append(abs(12 * np.log2(last.voice["median_pitch_hz"] / np.median(praat[praat > 0]))) <= 0.5)
+        flagged.append(bool(last.quality))
+    assert np.mean(flagged) <= 0.05
+    assert np.mean(close) >= 0.95
+
+
+def test_pauses_are_measured_between_the_participants_own_speech(demo):
+    phrase, silence = demo[round(4.2 * RATE) : round(6.6 * RATE)], np.zeros(2 * RATE, np.float32)
+    samples = in_room(np.concatenate([phrase, silence] * 5))
+    alone = heard(samples)[1].voice
+    assert alone["mean_pause_seconds"] == pytest.approx(2, abs=0.25)
+    assert alone["pause_share"] == pytest.approx(8 / 20, abs=0.05)
+    in_turns = [(4.4 * turn, "interviewer" if turn % 2 else "participant") for turn in range(5)]
+    taking_turns = heard(samples, in_turns)[1].voice
+    assert taking_turns["mean_pause_seconds"] is None
+    assert taking_turns["speaking_seconds"] == pytest.approx(alone["speaking_seconds"] * 3 / 5, abs=0.5)

@@ -1,0 +1,98 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
+
+from madle.audio.grid import FrontEndConfig
+from madle.checkpoint import BUNDLED, Checkpoint
+from madle.errors import MadleError
+from madle.graph import to_onnx_runtime
+from madle.model.config import ModelConfig
+from madle.model.network import Network
+from madle.model.transformer import Block
+from madle.studies.cost import count_cost
+
+
+def test_size_is_the_papers_and_flops_grow_with_length(bundled):
+    assert bundled.network.config.streaming_obstacles() == []
+    short, long = count_cost(bundled, 10), count_cost(bundled, 110)
+    assert short["parameters"] == pytest.approx(9.00e6, rel=0.05)
+    gru = 8 * 2 * 2 * 256 * 768  # layers, matrices, multiply and add
+    assert gru < (long["flops"] - short["flops"]) / 100 < 2 * gru
+
+
+def test_a_block_equals_pytorchs_own_layer():
+    torch.manual_seed(0)
+    stock, block = torch.nn.TransformerEncoderLayer(32, 4, 48, 0.0, batch_first=True), Block(32, 48)
+    order = [stock.self_attn, stock.norm1, stock.linear1, stock.linear2, stock.norm2]
+    block.load_state_dict(
+        dict(zip(block.state_dict(), (p for part in order for p in part.parameters()), strict=True))
+    )
+    tokens, age = torch.randn(2, 70, 32), torch.arange(70)[:, None] - torch.arange(70)
+    torch.testing.assert_close(block(tokens), stock(tokens))
+    torch.testing.assert_close(block(tokens[:, :1]), stock(tokens[:, :1]))
+    torch.testing.assert_close(block.windowed(tokens, 8), stock(tokens, (age < 0) | (age >= 8)))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"backbone": "bilstm"},
+        {"backbone": "transformer"},
+        {"memory": "full"},
+        {"dynamic_split": False},
+        {"dynamic_attention": "unmasked"},
+    ],
+)
+def test_a_prefix_score_never_sees_the_future(settings):
+    torch.manual_seed(0)
+    network, mel = Network.untrained(ModelConfig(layers=2, **settings)).eval(), torch.randn(2, 9, 100, 80)
+    alone = torch.cat([network(mel[:, :end]) for end in (1, 4, 9)], 1)
+    torch.testing.assert_close(network(mel, [1, 4, 9]), alone, atol=1e-4, rtol=0)
+
+
+def test_a_recorded_graph_equals_pytorch_at_any_batch_size(bundled):
+    network = bundled.network
+    run = to_onnx_runtime(network.score, torch.zeros(1, 256), torch.zeros(1, 5, 256), torch.zeros(1, 432))
+    for batch in (1, 7):
+        inputs = torch.randn(batch, 256), torch.randn(batch, 5, 256), torch.randn(batch, 432)
+        np.testing.assert_allclose(
+            run(*(tensor.numpy() for tensor in inputs))[0], network.score(*inputs), atol=1e-4
+        )
+
+
+def test_the_bundled_model_is_small_and_says_what_it_is(bundled):
+    assert BUNDLED.stat().st_size < 20e6
+    assert not bundled.calibration.validated
+    assert "EATD" in bundled.card["corpus"]
+    assert "research" in bundled.card["terms"]
+    assert "approximate" in bundled.card["scale"]
+
+
+def test_a_checkpoint_comes_back_whole(bundled, tmp_path):
+    saved = Checkpoint(bundled.network, FrontEndConfig(2), bundled.calibration, {"corpus": "x"}, ["a"], ["b"])
+    saved.save(tmp_path / "m.safetensors")
+    loaded = Checkpoint.load(tmp_path / "m.safetensors")
+    torch.testing.assert_close(loaded.network.state_dict(), saved.network.state_dict(), atol=0, rtol=0)
+    assert vars(loaded) | {"network": None} == vars(saved) | {"network": None}
+
+
+def test_files_that_are_no_whole_checkpoint_are_refused(tmp_path):
+    path, data = tmp_path / "m.safetensors", BUNDLED.read_bytes()
+    for content, cause in [
+        (b"", "not a whole"),
+        (data[:-9], "not a whole"),
+        (data[:-9] + b"123456789", "damaged"),
+    ]:
+        path.write_bytes(content)
+        with pytest.raises(MadleError, match=cause):
+            Checkpoint.load(path)
+    with safe_open(BUNDLED, "pt") as file:
+        fields = json.loads(file.metadata()["madle"])
+    save_file(load_file(BUNDLED), path, {"madle": json.dumps(fields | {"format": 2})})
+    with pytest.raises(MadleError, match="upgrade"):
+        Checkpoint.load(path)

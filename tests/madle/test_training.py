@@ -1,0 +1,176 @@
+import json
+import random
+
+import pytest
+import torch
+
+from madle.audio.grid import FrontEndConfig
+from madle.checkpoint import Checkpoint
+from madle.corpora import read_corpus
+from madle.corpora.features import load_examples
+from madle.errors import MadleError
+from madle.training import fit
+from madle.training.recipe import RECIPES
+from madle.training.speakers import folds_of, speakers_of
+from tests.processes import BIN, refusal, run, running, wait_until
+from tests.speech import control, data, voice, write_manifest
+from tests.streams import whole_pass
+
+SMALL = {"layers": "2", "memory": "none", "dynamic": "false", "longest_crop": "12"}
+SMALL_OPTIONS = [word for name, value in SMALL.items() for word in ("--set", f"{name}={value}")]
+
+
+@pytest.fixture(scope="module")
+def examples():
+    return load_examples(read_corpus(data("control")), FrontEndConfig(), ["train"])
+
+
+def test_the_model_learns_the_control_label(control_file, control_model):
+    result = json.loads(run("madle", "eval", data("control"), "--model", control_file, "--json").stdout)
+    assert control_model.calibration.validated
+    assert result["spearman"] >= 0.4
+    assert result["constant"]["mae"]["value"] == pytest.approx(3.28, abs=0.01)
+    assert result["model"]["mae"]["value"] < 3.28
+    assert result["at_end"]["coverage"] >= 0.8
+    assert set(result["by_gender"]) == {"f", "m"}
+
+
+def test_the_query_depends_on_the_speaker(control_model, examples):
+    network = control_model.network
+    queries = [
+        network.backbone(network.encoder(torch.from_numpy(e.whole())[None]))[0, -1] for e in examples[::6]
+    ]
+    assert torch.stack(queries).std(0).mean() >= 0.05
+
+
+def test_gain_does_not_move_a_trained_score(control_model):
+    for row in control("train")[::30]:
+        loud, quiet = (whole_pass(control_model, voice(row["speaker"]) / gain)[-1]["phq8"] for gain in (1, 4))
+        assert loud == pytest.approx(quiet, abs=0.3)
+
+
+def test_shuffled_labels_are_not_validated_and_the_test_split_is_never_read(tmp_path):
+    rows = control("train")
+    scores = random.Random(0).sample([row["score"] for row in rows], len(rows))
+    path = write_manifest(tmp_path, [row | {"score": score} for row, score in zip(rows, scores, strict=True)])
+    (tmp_path / "secret.wav").write_text("not audio")
+    path.write_text(path.read_text() + "secret.wav,secret,test,3,m,6\n")
+    done = run(
+        "madle",
+        "train",
+        path,
+        "--out",
+        tmp_path / "m",
+        *SMALL_OPTIONS,
+        "--set",
+        "epochs=15",
+        "--set",
+        "folds=2",
+    )
+    assert "Not validated" in done.stdout
+    assert "secret" not in done.stdout + done.stderr
+    assert not Checkpoint.load(tmp_path / "m").calibration.validated
+
+
+def test_folds_share_no_speaker_and_no_audio(examples):
+    from dataclasses import replace
+
+    alias = replace(examples[0], recording=replace(examples[0].recording, speaker="alias"))
+    folds = folds_of([*examples, *examples[:9], alias], 5, 0)
+    assert sum(len(speakers_of(fold)) for fold in folds) == len(examples) + 1
+    assert any({"alias", examples[0].recording.speaker} <= speakers_of(fold) for fold in folds)
+
+
+def test_a_resumed_run_equals_an_unbroken_one(examples, tmp_path, monkeypatch):
+    monkeypatch.setattr(fit, "SAVE_EVERY", 0)
+    monkeypatch.setattr(fit, "best_device", lambda: torch.device("cpu"))
+    recipe = RECIPES["default"].with_settings(SMALL | {"epochs": "4", "averaging": "0.8"})
+
+    def trainer(seed=0):
+        return fit.Trainer(recipe, examples[:6], [], seed)
+
+    with pytest.raises(ZeroDivisionError):
+        trainer().run(tmp_path / "state.pt", lambda epoch: 1 / (epoch - 2))
+    epochs = []
+    resumed = trainer().run(tmp_path / "state.pt", epochs.append)
+    assert epochs == [3, 4]
+    torch.testing.assert_close(resumed.state_dict(), trainer().run().state_dict(), atol=0, rtol=0)
+    assert not resumed.head.weight.equal(trainer(seed=1).run().head.weight)
+
+
+def test_a_killed_command_leaves_no_file_and_resumes(tmp_path, private_cache):
+    out = tmp_path / "m.safetensors"
+    command = [
+        "train",
+        write_manifest(tmp_path, control("train")[:12]),
+        "--out",
+        out,
+        *SMALL_OPTIONS,
+        "--set",
+        "epochs=9",
+    ]
+    before = set(private_cache.glob("runs/*/scores.json"))
+    with running([BIN / "madle", *command]):
+        wait_until(lambda: set(private_cache.glob("runs/*/scores.json")) - before)
+    assert not out.exists()
+    assert "Resuming" in run("madle", *command).stderr
+    assert "--force" in refusal("madle", *command)
+
+
+def test_calibrate_refits_the_evidence_and_keeps_the_weights(control_file, control_model, tmp_path):
+    clinic = write_manifest(
+        tmp_path, [row | {"split": "train"} for row in control("test")[:12]], "clinic.csv"
+    )
+    run("madle", "calibrate", clinic, "--model", control_file, "--out", tmp_path / "local")
+    local = Checkpoint.load(tmp_path / "local")
+    assert "12 unseen speakers of clinic" in local.calibration.evidence
+    assert not local.calibration.validated
+    assert local.id != control_model.id
+    assert local.network.head.weight.equal(control_model.network.head.weight)
+    assert "not independent" in run("madle", "eval", clinic, "--model", tmp_path / "local").stderr
+
+
+def test_a_large_corpus_spares_its_calibration_speakers(examples, tmp_path, monkeypatch):
+    from madle.training import train
+
+    monkeypatch.setattr(train, "SPARE_SPEAKERS", 20)
+    recipe = RECIPES["default"].with_settings(SMALL | {"epochs": "1"})
+    model = train.train(read_corpus(data("control")), examples[:20], recipe, 0, tmp_path / "m")
+    assert (model.card["speakers"], model.calibration.speakers[0]) == (16, 4)
+    assert not set(model.trained_on) & set(model.calibrated_on)
+
+
+def test_the_paper_recipe_is_section_v_c():
+    flat = RECIPES["paper"].flat()
+    wanted = {
+        "optimiser": "adam",
+        "learning_rate": 1e-3,
+        "weight_decay": 1e-5,
+        "batch_size": 2,
+        "epochs": 500,
+    }
+    wanted |= {"dropout": 0.7, "longest_crop": 0, "prefixes": 0, "keep": "best_dev", "gain_db": 0, "noise": 0}
+    assert {name: flat[name] for name in wanted} == wanted
+
+
+@pytest.mark.parametrize(
+    "setting", [{"epoch": "3"}, {"epochs": "x"}, {"epochs": "0"}, {"fusion": "x"}, {"beta": "nan"}]
+)
+def test_a_bad_setting_is_named(setting):
+    with pytest.raises(MadleError, match=next(iter(setting))):
+        RECIPES["default"].with_settings(setting)
+
+
+def test_the_speaker_encoder_trains_by_its_command(tmp_path):
+    from madle.audio.voiceprint import VoiceEncoder
+
+    run(
+        "madle",
+        "train-voices",
+        write_manifest(tmp_path, control("train")[:2]),
+        "--steps",
+        3,
+        "--out",
+        tmp_path / "v",
+    )
+    assert VoiceEncoder.load(tmp_path / "v")(torch.rand(2, 32, 80), torch.ones(2, 8)).isfinite().all()

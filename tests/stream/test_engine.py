@@ -1,0 +1,191 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from madle.audio.pcm import PcmDecoder
+from madle.errors import MadleError
+from madle.model.network import Network
+from madle.scoring import read
+from madle.stream.cuda_graphs import Replayed
+from madle.stream.engine import Engine
+from madle.stream.slots import Slots, choose_device
+from tests.speech import RATE, adult, conversation, s16
+from tests.streams import assert_same, whole_pass
+
+DEVICE = choose_device("auto")
+NEAR_TIE = 1e-5
+
+
+def with_bank(model, size):
+    network = Network(replace(model.network.config, bank_size=size)).eval()
+    network.load_state_dict(model.network.state_dict())
+    return replace(model, network=network.requires_grad_(False))
+
+
+def messages_of(stream, results):
+    return [message for own, message in results if own is stream]
+
+
+@pytest.fixture(scope="module")
+def engine(control_file):
+    return Engine(control_file, max_streams=6)
+
+
+@settings(max_examples=8)
+@given(st.lists(st.integers(1, 40_000), min_size=1, max_size=6).filter(lambda sizes: sum(sizes) > 300))
+def test_any_cut_of_the_bytes_equals_the_whole_pass(engine, control_model, sizes):
+    data = s16(adult(2)[: 30 * RATE])
+    stream, results, done = engine.open(RATE, PcmDecoder("s16le", 1, 0)), [], 0
+    while done < len(data):
+        for size in sizes:
+            stream.push_bytes(data[done : (done := done + size)])
+            results += engine.step()
+    stream.end()
+    expected = whole_pass(control_model, np.frombuffer(data, "<i2") / np.float32(32768), history=True)
+    assert_same(messages_of(stream, results + engine.drain()), expected)
+
+
+def test_among_other_streams_and_in_reused_slots(engine, control_model):
+    talk = conversation(adult(0), adult(40))
+    cases = [(adult(n), ()) for n in range(5)]
+    cases.append((np.concatenate([talk.sample, talk.audio]), [(0, "interviewer"), (10, "auto")]))
+    for order in (cases, cases[::-1]):
+        streams, results = [engine.open(RATE) for _ in order], []
+        for stream, (_, marks) in zip(streams, order, strict=True):
+            for seconds, who in marks:
+                stream.speaker(who, seconds)
+        for turn in range(max(len(samples) for samples, _ in order) // 1600 + 1):
+            for speed, (stream, (samples, _)) in enumerate(zip(streams, order, strict=True)):
+                size = 1600 * 3**speed
+                stream.push(samples[turn * size :][:size])
+            results += engine.step()
+        for stream in streams:
+            stream.end()
+        results += engine.drain()
+        for stream, (samples, marks) in zip(streams, order, strict=True):
+            assert_same(messages_of(stream, results), whole_pass(control_model, samples, marks, history=True))
+    slots = engine.slots
+    for state in (
+        slots.count,
+        slots.hidden,
+        slots.previous,
+        slots.keys,
+        slots.values,
+        slots.bank,
+        slots.norms,
+    ):
+        assert not state[:6].any()
+
+
+@pytest.mark.parametrize(("backend", "segments"), [("auto", 150), ("torch", 45), ("triton", 25)])
+def test_every_step_equals_the_whole_pass_after_the_bank_rolls(control_model, backend, segments):
+    from madle.audio.listener import Listener
+    from madle.audio.marks import Marks
+    from madle.audio.recording import listen
+
+    updates = listen([adult(n) for n in range(5)], Listener(control_model.front_end, Marks()))
+    mel = np.array([update.segment for update in updates if update.segment is not None][:segments])
+    network = with_bank(control_model, 16).network
+    x = network.encoder(torch.from_numpy(mel))[None]
+    expected, queries = list(read(network, x, range(1, segments + 1))), network.backbone(x)[0]
+    slots, near_ties = Slots(network, 3, 100, DEVICE, backend), 0
+    for count, wanted in enumerate(expected, 1):
+        _, found = slots.step([0, 2], [mel[-count], mel[count - 1]])
+        cosines = torch.cosine_similarity(x[0, :count][-16:], queries[count - 1]).sort(descending=True).values
+        if found.retrieved != wanted.retrieved:
+            assert -cosines[:6].diff().max() < NEAR_TIE
+            near_ties += 1
+        else:
+            assert found.score == pytest.approx(wanted.score, abs=0.005)
+    assert near_ties <= segments // 20
+
+
+def test_the_engine_runs_through_the_triton_kernels(bundled, demo):
+    engine = Engine(with_bank(bundled, 64), max_streams=1, backend="triton")
+    stream = engine.open(RATE)
+    stream.push(demo[: 16 * RATE])
+    stream.end()
+    assert_same(messages_of(stream, engine.drain()), whole_pass(bundled, demo[: 16 * RATE], history=True))
+
+
+def test_padding_a_graphs_batch_changes_no_stream(bundled):
+    plain, padded = (
+        Slots(with_bank(bundled, 8).network, 5, 100, DEVICE, "triton" if DEVICE.type == "cuda" else "torch")
+        for _ in range(2)
+    )
+    filler = [torch.tensor([5], device=DEVICE), torch.zeros(1, 100, 80, device=DEVICE)]
+    replayed = Replayed(padded.step_tensors, filler, 5)
+    with torch.inference_mode():
+        for slots in ([0, 1, 2, 3, 4], [4, 0, 2], [1], [3, 2, 1]):
+            inputs = torch.tensor(slots, device=DEVICE), torch.randn(len(slots), 100, 80, device=DEVICE)
+            torch.testing.assert_close(
+                tuple(replayed(*inputs)), plain.step_tensors(*inputs), atol=1e-3, rtol=0
+            )
+
+
+def test_a_message_comes_for_every_second_and_an_estimate_for_every_segment(bundled, demo):
+    messages = whole_pass(bundled, np.concatenate([np.zeros(5 * RATE, np.float32), demo]), history=True)
+    assert np.diff([0, *(message["audio_seconds"] for message in messages)]).max() <= 1
+    spoken = [message["speech_seconds"] for message in messages if message["type"] == "estimate"]
+    assert spoken == list(range(10, int(messages[-1]["speech_seconds"]) + 1))
+
+
+@pytest.mark.parametrize("stage", ["analyse", "model"])
+def test_an_exception_ends_its_stream_alone(bundled, demo, stage, caplog):
+    engine = Engine(bundled, max_streams=2, compute="cpu")
+    good, bad = engine.open(RATE), engine.open(RATE)
+    analyse, score = engine.analyse, engine.slots._score
+
+    def failing_analyse(audio, states):
+        if any(state is bad.listener.detector_state for state in states):
+            raise RuntimeError(secret)
+        return analyse(audio, states)
+
+    def failing_score(query, *rest):  # midway through a step that both streams share
+        if len(query) == 2 or (not bad.closed and failures.append(1) is None and len(failures) == 2):
+            raise RuntimeError(secret)
+        return score(query, *rest)
+
+    failures, secret = [], "7.43"
+    if stage == "analyse":
+        engine.analyse = failing_analyse
+    else:
+        engine.slots._score = failing_score
+    for stream in (good, bad):
+        stream.push(demo[: 20 * RATE])
+        stream.end()
+    results = engine.drain()
+    assert messages_of(bad, results)[-1]["code"] == "internal"
+    assert_same(messages_of(good, results), whole_pass(bundled, demo[: 20 * RATE], history=True))
+    assert engine.slots.free == 2
+    assert "RuntimeError" in caplog.text
+    assert secret not in caplog.text + str(messages_of(bad, results))
+
+
+def test_uploads_yield_to_a_live_stream(bundled, demo):
+    engine = Engine(bundled, max_streams=41)
+    for _ in range(40):
+        engine.open(RATE).push(demo)
+    live = engine.open(RATE)
+    live.push(demo[:RATE])
+    results = engine.step()
+    assert messages_of(live, results)
+    assert sum(message["audio_seconds"] for _, message in results) < 60
+
+
+def test_misuse_of_the_api_is_named(bundled):
+    engine = Engine(bundled, max_streams=1)
+    with engine.open(RATE) as stream:
+        with pytest.raises(MadleError, match="in use"):
+            engine.open(RATE)
+        for samples in (np.zeros((2, 9)), np.zeros(9, np.int32)):
+            with pytest.raises(MadleError, match="one channel of floats or int16"):
+                stream.push(samples)
+    with pytest.raises(MadleError, match="ended"):
+        stream.push([0.0])
+    with pytest.raises(MadleError, match="sample rate"):
+        engine.open(100)

@@ -1,0 +1,167 @@
+"""The monitor in a real terminal, listening through real PortAudio to a PulseAudio loopback."""
+
+import asyncio
+import json
+import os
+import shlex
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from madle.stream.engine import Engine
+from madle.stream.interview import Interview
+from madle.stream.local import LocalLink
+from madle.stream.runner import Runner
+from madle.stream.sources import Source
+from tests.processes import BIN, refusal, run, running, wait_until
+from tests.speech import RATE, adult, overlap, write_wav
+
+
+@pytest.fixture
+def sound(needs, monkeypatch):
+    """A sound server whose default microphone hears what `paplay` plays."""
+    with tempfile.TemporaryDirectory() as folder:  # a socket's path must be short
+        monkeypatch.setenv("PULSE_SERVER", f"unix:{folder}/socket")
+        modules = [
+            f"module-native-protocol-unix auth-anonymous=1 socket={folder}/socket",
+            "module-null-sink norewinds=1",
+        ]
+        command = [
+            needs("pulseaudio"),
+            "-n",
+            "--exit-idle-time=-1",
+            "--use-pid-file=no",
+            *(f"--load={m}" for m in modules),
+        ]
+        with running(
+            command, env=os.environ | {"HOME": folder, "XDG_RUNTIME_DIR": folder}, stderr=subprocess.DEVNULL
+        ) as server:
+            wait_until(
+                lambda: (
+                    subprocess.run(
+                        ["pactl", "set-default-source", "null.monitor"], capture_output=True
+                    ).returncode
+                    == 0
+                )
+            )
+            yield server
+
+
+def listening(*arguments):
+    return running(
+        [BIN / "madle-stream", "--mic", "--json", *arguments],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+def test_both_back_ends_hear_speech_and_ctrl_c_gives_the_final(sound, demo, tmp_path, server):
+    assert "default" in run("madle-stream", "--list-devices").stdout
+    assert "--list-devices" in refusal("madle-stream", "--mic", "--device", "999")
+    with listening() as local, listening("--backend", "pyaudio", "--url", server.url) as remote:
+        for monitor in (local, remote):
+            assert json.loads(monitor.stdout.readline())["type"] == "ready"
+        with running(["paplay", write_wav(tmp_path / "a.wav", demo)]):
+            for monitor in (local, remote):
+                next(
+                    line
+                    for line in monitor.stdout
+                    if '"estimate"' in line or json.loads(line)["audio_seconds"] > 40
+                )
+                monitor.send_signal(signal.SIGINT)
+                final = json.loads(monitor.stdout.readlines()[-1])
+                assert monitor.wait() == 0
+                assert (final["type"], final["quality"]) == ("final", [])
+                assert final["phq8"] is not None
+
+
+def test_a_silent_then_lost_microphone_gives_no_signal_and_a_last_result(sound):
+    with listening() as monitor:
+        monitor.stdout.readline()
+        assert json.loads(monitor.stdout.readline())["quality"] == ["no_signal"]
+        sound.kill()
+        out, errors = monitor.communicate(timeout=30)
+    final = json.loads(out.splitlines()[-1])
+    assert (final["type"], final["quality"]) == ("final", ["no_signal"])
+    assert "microphone stopped" in errors
+
+
+def test_without_portaudio_only_the_microphone_fails(tmp_path):
+    (tmp_path / "sounddevice.py").write_text("raise OSError('PortAudio library not found')")
+    env = os.environ | {"PYTHONPATH": str(tmp_path)}
+    assert "libportaudio2" in refusal("madle-stream", "--mic", env=env)
+    screen = run("madle-stream", "--demo", "--fast", env=env).stdout
+    assert "Demonstration: not this person's PHQ-8" in screen
+    assert "synthetic" in screen
+
+
+def test_the_screen_and_its_keys(sound, demo, tmp_path, needs):
+    def tmux(*arguments):
+        return subprocess.run(
+            [needs("tmux"), "-u", "-S", tmp_path / "tmux", *arguments], capture_output=True, text=True
+        ).stdout
+
+    def after(key, text):
+        if key:
+            tmux("send-keys", key)
+        return wait_until(lambda: text in (screen := tmux("capture-pane", "-p")) and screen)
+
+    command = shlex.join([str(BIN / "madle-stream"), "--mic", "--report", str(tmp_path / "r.html")])
+    tmux("new-session", "-d", "-x", "100", "-y", "30", f"trap true INT; {command}; echo exit $?; sleep 60")
+    try:
+        after(None, "Interviewer, please speak alone")
+        with running(["paplay", write_wav(tmp_path / "a.wav", demo)]):
+            after(None, "Enter sample done")
+            after("s", "p pause")
+            assert "Demonstration: not this person's PHQ-8" in after(None, "90% interval")
+            after("p", "Paused")
+            assert "90% interval" not in after("h", "Hidden")
+            tmux("send-keys", "C-c")
+            assert "Final" in after("h", "exit 0")
+    finally:
+        tmux("kill-server")
+    assert '"final"' in Path(tmp_path / "r.html").read_text()
+
+
+def test_enrolling_again_replays_the_audio_under_the_new_marks(bundled, demo):
+    """The participant was enrolled by mistake. After the right sample, their first words count."""
+    interviewer = adult(0)
+    parts = [
+        demo[: 16 * RATE],
+        interviewer[: 8 * RATE],
+        interviewer[8 * RATE : 28 * RATE],
+        demo[16 * RATE : 30 * RATE],
+    ]
+
+    async def hold_interview():
+        async with Runner(Engine(bundled, max_streams=2)) as runner:
+            loop = asyncio.get_running_loop()
+
+            def chunks():
+                for number, part in enumerate(parts):
+                    if number == 2:
+                        loop.call_soon_threadsafe(interview.enrol_again)
+                    for chunk in np.split(part, len(part) // 8000):
+                        yield chunk
+                        wait_until(
+                            lambda: interview.seconds - interview.messages[-1].get("audio_seconds", 0) < 1.5
+                        )
+
+            def connect(lead):
+                return LocalLink(runner, "f32le", sample_rate=RATE, lead_seconds=lead)
+
+            interview = Interview(connect, source := Source(chunks), "enrol")
+            await interview.run()
+            assert source.failure is None
+            return interview.messages[-1]
+
+    final = asyncio.run(hold_interview())
+    assert final["audio_seconds"] == 58
+    assert overlap(final["speech"], [(0, 16)]) > 12
+    assert overlap(final["speech"], [(16, 44)]) < 1.5
+    assert overlap(final["speech"], [(44, 58)]) > 10

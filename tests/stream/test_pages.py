@@ -1,0 +1,113 @@
+"""The web page and the report, in headless Chromium with a WAV file as its microphone."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from madle.files import ASSETS
+from tests.processes import run, serving
+from tests.speech import RATE, adult, write_wav
+from tests.streams import END, exchange
+
+NOTICE = "Demonstration: not this person's PHQ-8"
+SCORE = re.compile(r"\d\.\d \(90% interval")
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="module")
+def talk(tmp_path_factory, demo):
+    return write_wav(
+        tmp_path_factory.mktemp("talk") / "talk.wav", np.concatenate([demo[: 13 * RATE], adult(0)])
+    )
+
+
+@pytest.fixture(scope="module")
+def browser(needs, talk):
+    microphone = [
+        "--use-fake-ui-for-media-stream",
+        "--use-fake-device-for-media-stream",
+        f"--use-file-for-fake-audio-capture={talk}",
+    ]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=needs("chromium"), args=microphone)
+
+
+@pytest.fixture
+def page(browser):
+    page, faults = browser.new_page(viewport={"width": 360, "height": 740}), []
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on(
+        "request",
+        lambda request: request.url.startswith(("http://127.0.0.1:", "file:")) or faults.append(request.url),
+    )
+    yield page
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    assert faults == []
+    page.close()
+
+
+def test_an_interview_by_keyboard_with_enrolment_and_a_server_restart(page):
+    with serving() as server:
+        page.goto(f"http://127.0.0.1:{server.port}/")
+        page.keyboard.press("Tab")
+        page.keyboard.press("Enter")
+        expect(page.get_by_text("Interviewer, please speak alone")).to_be_visible()
+        expect(page.locator("#enrolment")).to_be_hidden()
+    expect(page.locator("#problem")).to_contain_text("Reconnecting")
+    with serving(port=server.port):
+        expect(page.locator("#score")).to_have_text(SCORE)
+        expect(page.locator("#view")).to_contain_text(NOTICE)
+        page.keyboard.press("Shift+Tab")
+        page.keyboard.press("Enter")
+        expect(page.locator("#view")).to_contain_text("Final estimate")
+    assert all(
+        page.locator(f"path.{lane}").get_attribute("d") for lane in ("participant", "interviewer", "moment")
+    )
+    page.keyboard.press("Enter")
+    expect(page.locator("#score")).to_have_text("Hidden.")
+    assert not page.locator(".line").get_attribute("points")
+
+
+def test_a_file_with_two_voices_needs_the_interviewers_sample(page, server, talk, tmp_path):
+    page.goto(f"http://127.0.0.1:{server.port}/")
+    (tmp_path / "bad.wav").write_text("hello")
+    page.set_input_files("#file", tmp_path / "bad.wav")
+    expect(page.locator("#problem")).to_contain_text("bad.wav is not audio")
+    page.set_input_files("#file", talk)
+    expect(page.locator("#score")).to_contain_text("No estimate. There is a second voice")
+    page.check("[value=auto]")
+    page.set_input_files("#file", talk)
+    expect(page.locator("#score")).to_have_text(SCORE)
+
+
+def test_chromes_own_webm_is_read_to_its_end(page, server):
+    page.goto(f"http://127.0.0.1:{server.port}/")
+    recorded = page.evaluate(
+        """async () => {
+          const recorder = new MediaRecorder(await navigator.mediaDevices.getUserMedia({audio: true})), parts = [];
+          recorder.ondataavailable = (event) => parts.push(event.data);
+          recorder.start(250);
+          await new Promise((done) => { recorder.onstop = done; setTimeout(() => recorder.stop(), 4000); });
+          return [...new Uint8Array(await new Blob(parts).arrayBuffer())];
+        }"""
+    )
+    final = exchange(server.url, {"type": "start", "encoding": "container"}, bytes(recorded), END)[0][-1]
+    assert final["audio_seconds"] == pytest.approx(4, abs=1)
+
+
+def test_the_report_stands_alone_on_one_page_and_its_label_stays_text(page, tmp_path):
+    label, report = "</title><img src=x onerror=fail()> & Zoë", tmp_path / "r.html"
+    final = json.loads(
+        run("madle", "score", ASSETS / "demo.opus", "--json", "--report", report, "--label", label).stdout
+    )
+    page.goto(report.as_uri())
+    expect(page.locator("h1")).to_have_text(label)
+    expect(page.locator("#score")).to_contain_text(
+        f"interval {final['interval'][0]:g} to {final['interval'][1]:g}"
+    )
+    for text in (NOTICE, "does not assess suicide risk", "Median pitch", "Not validated"):
+        expect(page.locator("main")).to_contain_text(text)
+    assert len(re.findall(rb"/Type /Page\b", page.pdf(format="A4"))) == 1
