@@ -16,9 +16,7 @@ ROWS = []
 
 
 def pytest_addoption(parser):
-    parser.addoption(
-        "--tiny", action="store_true", help="Run the GPU benchmarks at tiny sizes, also without a GPU."
-    )
+    parser.addoption("--tiny", action="store_true", help="Run the GPU benchmarks at tiny sizes, also without a GPU.")
     parser.addoption("--table", type=Path, help="Write the table of figures to this Markdown file.")
 
 

@@ -50,9 +50,7 @@ async def live(server, recordings, streams, seconds, packet_ms=100, rate=RATE, e
                     await socket.send(recording[start : start + head // 10])
                 await go.wait()
                 due = time.perf_counter() + number / streams
-                for start in range(
-                    shift + head, shift + head + size * math.ceil((SETTLE + seconds) / period), size
-                ):
+                for start in range(shift + head, shift + head + size * math.ceil((SETTLE + seconds) / period), size):
                     await asyncio.sleep(max(0, due - time.perf_counter()))
                     sent.append(time.perf_counter())
                     await socket.send(recording[start : start + size])
@@ -119,11 +117,7 @@ async def churn(url, speech, connections):
     """Short connections, eight at a time: whole, cut at any stage, raw and container, sound and senseless."""
     raw, ogg = s16(speech[: 2 * RATE]), encoded(speech[: 3 * RATE], "ogg", "libopus")
     container = json.dumps({"type": "start", "encoding": "container"})
-    scripts = [
-        [json.dumps(START), raw, json.dumps(END)],
-        [container, ogg, json.dumps(END)],
-        [container, raw, "{"],
-    ]
+    scripts = [[json.dumps(START), raw, json.dumps(END)], [container, ogg, json.dumps(END)], [container, raw, "{"]]
 
     async def client(seed):
         draw = random.Random(seed)

@@ -36,9 +36,7 @@ async def handle(socket):
                 if detector(frame, 16000).item() >= 0.5:
                     speech = torch.cat([speech, frame])
             if len(speech) >= 16240:
-                spectrum = torch.stft(
-                    speech[:16240], 400, 160, window=WINDOW, center=False, return_complex=True
-                )
+                spectrum = torch.stft(speech[:16240], 400, 160, window=WINDOW, center=False, return_complex=True)
                 power, speech = (FILTER_BANK @ spectrum.abs().square()).T, speech[16000:]
                 [reading] = state.step([0], [(power / power.mean() + FLOOR).log().numpy()])
                 await socket.send(

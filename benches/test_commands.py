@@ -35,25 +35,17 @@ def test_launch_to_ready(benchmark, report):
     benchmark.pedantic(serve, rounds=7)
     for name, seconds in (("server", benchmark.stats["median"]), ("monitor", median_seconds(watch, 7))):
         report(
-            f"Launch to `ready`, {name}",
-            f"{seconds:.2f} s, {seconds / torch:.2f} times `import torch`",
-            "1.5 times",
+            f"Launch to `ready`, {name}", f"{seconds:.2f} s, {seconds / torch:.2f} times `import torch`", "1.5 times"
         )
 
 
 def test_score_an_hour(benchmark, report, tmp_path):
     speech = np.concatenate([voice(row["speaker"]) for row in control("test")])
-    hour, second = (
-        write_wav(tmp_path / f"{length}.wav", np.resize(speech, length * RATE)) for length in (3600, 1)
-    )
+    hour, second = (write_wav(tmp_path / f"{length}.wav", np.resize(speech, length * RATE)) for length in (3600, 1))
     start_up = median_seconds(lambda: run("madle", "score", second), 3)
     benchmark.pedantic(run, ("madle", "score", hour, "--solo"), rounds=3)
     speed = 3600 / (benchmark.stats["median"] - start_up)
-    report(
-        "`madle score`, one hour",
-        f"{speed:.0f} times real time, after {start_up:.1f} s of start-up",
-        "600 times",
-    )
+    report("`madle score`, one hour", f"{speed:.0f} times real time, after {start_up:.1f} s of start-up", "600 times")
 
 
 def test_the_monitors_own_cpu(benchmark, report):
@@ -70,11 +62,7 @@ def test_corpus_and_eval(benchmark, report, tmp_path):
     env = os.environ | {"MADLE_CACHE": str(tmp_path)}
     benchmark.pedantic(run, ("madle", "corpus", data("control")), {"env": env}, rounds=1)
     cached, evaluated = (
-        median_seconds(lambda name=name: run("madle", name, data("control"), env=env), 1)
-        for name in ("corpus", "eval")
+        median_seconds(lambda name=name: run("madle", name, data("control"), env=env), 1) for name in ("corpus", "eval")
     )
-    report(
-        "`madle corpus`, 4.3 hours of Opus",
-        f"{benchmark.stats['mean']:.1f} s, and {cached:.1f} s once cached",
-    )
+    report("`madle corpus`, 4.3 hours of Opus", f"{benchmark.stats['mean']:.1f} s, and {cached:.1f} s once cached")
     report("`madle eval`, 65 recordings", f"{evaluated:.1f} s")

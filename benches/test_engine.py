@@ -48,10 +48,7 @@ def test_stage(benchmark, report, stage):
         "bookkeeping": lambda: [listener.hear(block) for block in blocks],
     }
     benchmark(work[stage])
-    report(
-        f"Stage: {stage}",
-        f"{1000 * benchmark.stats['median'] / (BLOCKS * BLOCK_SECONDS):.3f} ms a second of audio",
-    )
+    report(f"Stage: {stage}", f"{1000 * benchmark.stats['median'] / (BLOCKS * BLOCK_SECONDS):.3f} ms a second of audio")
 
 
 def stepper(streams, minutes):
@@ -113,11 +110,7 @@ def test_refresh_against_scoring_again(benchmark, report):
 
 @pytest.mark.parametrize(("count", "speech_seconds", "target"), [(24, 600, "1.5 MB"), (8, 4200, "6 MB")])
 def test_memory_of_a_stream(benchmark, report, count, speech_seconds, target):
-    engine, speech, process = (
-        Engine(MODEL, max_streams=2 * count, compute="cpu"),
-        voice("s0001"),
-        psutil.Process(),
-    )
+    engine, speech, process = (Engine(MODEL, max_streams=2 * count, compute="cpu"), voice("s0001"), psutil.Process())
 
     def fill(seconds):
         streams, done = [engine.open(RATE) for _ in range(count)], 0
@@ -136,6 +129,4 @@ def test_memory_of_a_stream(benchmark, report, count, speech_seconds, target):
         f"{(after - before) / count / 1e6:.2f} MB",
         target,
     )
-    report(
-        f"Python API, {count} streams", f"{count * audio / (time.perf_counter() - began):.0f} times real time"
-    )
+    report(f"Python API, {count} streams", f"{count * audio / (time.perf_counter() - began):.0f} times real time")

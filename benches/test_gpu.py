@@ -85,7 +85,8 @@ def compiled(function):
 def compare(report, name, ours, rivals, moved_bytes):
     times = {rival: seconds(call) for rival, call in rivals.items()}
     best = min(times, key=times.get)
-    figure = f"{1e6 * ours:.1f} us, {times[best] / ours:.2f} times {best}, {moved_bytes / ours / copy_bandwidth():.0%} of copy"
+    share = moved_bytes / ours / copy_bandwidth()
+    figure = f"{1e6 * ours:.1f} us, {times[best] / ours:.2f} times {best}, {share:.0%} of copy"
     report(name, figure if CUDA else "checked in the interpreter", KERNEL_TARGET)
 
 
@@ -102,9 +103,7 @@ def test_cosine_topk(benchmark, report, topk_size):
     bank /= bank.norm(dim=2, keepdim=True)
     lengths = torch.full((streams,), rows, device=DEVICE)
     similarity, index = cosine_topk(query, bank, lengths, K, "triton")
-    expected = eager_topk(
-        query[-8:].double(), bank[-8:].double(), lengths[-8:]
-    )  # the last banks lie past 2**31
+    expected = eager_topk(query[-8:].double(), bank[-8:].double(), lengths[-8:])  # the last banks lie past 2**31
     torch.testing.assert_close(similarity[-8:].double(), expected[0], atol=1e-5, rtol=0)
     assert (index[-8:] == expected[1]).float().mean() > 0.9
 
@@ -128,11 +127,7 @@ def test_diff_encode(benchmark, report, diff_size):
     rivals = {"eager": lambda: reference.diff_encode(*inputs), "torch.compile": lambda: fused(*inputs)}
     ours = seconds(lambda: diff_encode(*inputs, "triton"), benchmark)
     compare(
-        report,
-        "diff_encode, {} streams of {} segments".format(*diff_size),
-        ours,
-        rivals,
-        inputs[0].nbytes + z.nbytes,
+        report, "diff_encode, {} streams of {} segments".format(*diff_size), ours, rivals, inputs[0].nbytes + z.nbytes
     )
 
 
@@ -150,8 +145,4 @@ def test_whole_step(benchmark, report, step_size):
     inputs = torch.arange(streams, device=DEVICE), mel[:, 0].contiguous().to(DEVICE)
     taken = seconds(lambda: (slots.count.fill_(history), slots.step_tensors(*inputs)), benchmark)
     figure = f"{1000 * taken:.2f} ms" if CUDA else "checked in the interpreter"
-    report(
-        f"whole step, {streams} streams with {history} segments",
-        figure,
-        "0.5 ms" if streams == 1 else "10 ms",
-    )
+    report(f"whole step, {streams} streams with {history} segments", figure, "0.5 ms" if streams == 1 else "10 ms")

@@ -33,9 +33,7 @@ def pinned_and_without_pauses():
 
 @cache
 def recordings(rate=RATE):
-    return [
-        s16(soxr.resample(np.resize(voice(row["speaker"]), 90 * RATE), RATE, rate)) for row in control("test")
-    ]
+    return [s16(soxr.resample(np.resize(voice(row["speaker"]), 90 * RATE), RATE, rate)) for row in control("test")]
 
 
 def ours(*arguments, **options):
@@ -120,16 +118,14 @@ def test_three_hours(benchmark, report):
 
 
 @pytest.mark.parametrize(
-    ("container", "codec"),
-    [("wav", "pcm_s16le"), ("flac", "flac"), ("webm", "libopus"), ("mp3", "libmp3lame")],
+    ("container", "codec"), [("wav", "pcm_s16le"), ("flac", "flac"), ("webm", "libopus"), ("mp3", "libmp3lame")]
 )
 def test_container_upload(benchmark, report, container, codec):
     data = encoded(np.resize(voice("s0001"), 600 * RATE), container, codec)
     with ours() as server:
         final = timed(benchmark, upload(server.url, data, start={"type": "start", "encoding": "container"}))
     report(
-        f"Upload of 10 minutes, {container}",
-        f"{final['audio_seconds'] / benchmark.stats['mean']:.0f} times real time",
+        f"Upload of 10 minutes, {container}", f"{final['audio_seconds'] / benchmark.stats['mean']:.0f} times real time"
     )
 
 
@@ -145,7 +141,5 @@ def test_five_thousand_connections(benchmark, report):
         before = held()
         timed(benchmark, churn(server.url, voice("s0001"), 5000))
         report(
-            "Growth over 5,000 connections",
-            "{:.1f} MB, {:.0f} threads, {:.0f} files".format(*held() - before),
-            "none",
+            "Growth over 5,000 connections", "{:.1f} MB, {:.0f} threads, {:.0f} files".format(*held() - before), "none"
         )

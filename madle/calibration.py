@@ -44,9 +44,7 @@ class Calibration:
 
     def is_beyond(self, seconds: float) -> bool:
         calibrated = [
-            duration
-            for duration, half in zip(DURATIONS, self.half_widths, strict=False)
-            if half < WHOLE_SCALE
+            duration for duration, half in zip(DURATIONS, self.half_widths, strict=False) if half < WHOLE_SCALE
         ]
         return bool(calibrated) and seconds > 2 * calibrated[-1]
 
@@ -60,9 +58,7 @@ def conformal_half_width(residuals: Sequence[float]) -> float:
 def calibrate(outcomes: Sequence[Outcome], corpus_name: str) -> Calibration:
     if not outcomes:
         return Calibration()
-    residuals: list[dict[str, float]] = [
-        {} for _ in range(max(len(outcome.scores) for outcome in outcomes) - 1)
-    ]
+    residuals: list[dict[str, float]] = [{} for _ in range(max(len(outcome.scores) for outcome in outcomes) - 1)]
     for outcome in outcomes:
         for row, score in zip(residuals, outcome.scores[:-1], strict=False):
             row.setdefault(outcome.speaker, abs(score - outcome.label))  # one a speaker
@@ -85,20 +81,12 @@ def _judge(outcomes: Sequence[Outcome], corpus_name: str) -> tuple[bool, str]:
         )
     model, constant = np.array(
         [
-            np.mean(
-                [
-                    (abs(item.scores[-1] - item.label), abs(constants[item.gender] - item.label))
-                    for item in own
-                ],
-                0,
-            )
+            np.mean([(abs(item.scores[-1] - item.label), abs(constants[item.gender] - item.label)) for item in own], 0)
             for own in by_speaker.values()
         ]
     ).T
     count, gains = len(by_speaker), constant - model
-    low, high = np.quantile(
-        np.random.default_rng(0).choice(gains, (RESAMPLES, count)).mean(1), [0.025, 0.975]
-    )
+    low, high = np.quantile(np.random.default_rng(0).choice(gains, (RESAMPLES, count)).mean(1), [0.025, 0.975])
     validated = count >= LEAST_SPEAKERS and bool(low > 0)
     measured = (
         f"on {count} unseen speakers of {corpus_name}, MAE {model.mean():.2f} against {constant.mean():.2f} "
@@ -106,7 +94,5 @@ def _judge(outcomes: Sequence[Outcome], corpus_name: str) -> tuple[bool, str]:
     )
     if validated:
         return True, f"Validated: {measured}."
-    reason = (
-        f"fewer than {LEAST_SPEAKERS} speakers" if count < LEAST_SPEAKERS else "not shown to beat a constant"
-    )
+    reason = f"fewer than {LEAST_SPEAKERS} speakers" if count < LEAST_SPEAKERS else "not shown to beat a constant"
     return False, f"Not validated ({reason}): {measured}."

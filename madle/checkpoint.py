@@ -67,17 +67,14 @@ class Checkpoint:
             with safe_open(path, "pt") as file:
                 fields = json.loads((file.metadata() or {})["madle"])
                 if fields["format"] != FORMAT:
-                    raise MadleError(
-                        f"{path} has format {fields['format']}, and this madle reads {FORMAT}; upgrade it"
-                    )
+                    raise MadleError(f"{path} has format {fields['format']}, and this madle reads {FORMAT}; upgrade it")
                 tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
             if _checksum(tensors) != fields["checksum"]:
                 raise MadleError(f"the weights in {path} are damaged; copy the file again")
             with torch.device("meta"):  # random weights would take longer to draw than these to read
                 network = Network(ModelConfig(**fields["model"]))
             weights = {
-                name: value.float() if value.dtype == torch.half else value.clone()
-                for name, value in tensors.items()
+                name: value.float() if value.dtype == torch.half else value.clone() for name, value in tensors.items()
             }
             network.load_state_dict(weights, assign=True)
             return cls(
@@ -87,9 +84,7 @@ class Checkpoint:
                 *(fields[name] for name in ("card", "trained_on", "calibrated_on", "id")),
             )
         except (SafetensorError, OSError, KeyError, TypeError, ValueError, RuntimeError) as error:
-            raise MadleError(
-                f"{path} is not a whole madle checkpoint; give a file that madle train wrote"
-            ) from error
+            raise MadleError(f"{path} is not a whole madle checkpoint; give a file that madle train wrote") from error
 
 
 def _checksum(tensors: dict[str, torch.Tensor]) -> int:

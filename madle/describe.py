@@ -21,16 +21,12 @@ def describe_voice(voice: dict[str, Any]) -> str:
         "pause_share": "pauses {:.0%}",
         "mean_pause_seconds": "mean pause {:.1f} s",
     }
-    return ", ".join(
-        phrase.format(voice[name]) for name, phrase in phrases.items() if voice[name] is not None
-    )
+    return ", ".join(phrase.format(voice[name]) for name, phrase in phrases.items() if voice[name] is not None)
 
 
 def as_cell(value: Any) -> Any:
     """For CSV: text that a spreadsheet would run as a formula is marked as text."""
     if isinstance(value, bool):
         return str(value).lower()
-    is_formula = (
-        isinstance(value, str) and value != "-" and value.startswith(("=", "+", "-", "@", "\t", "\r"))
-    )
+    is_formula = isinstance(value, str) and value != "-" and value.startswith(("=", "+", "-", "@", "\t", "\r"))
     return f"'{value}" if is_formula else value

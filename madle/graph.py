@@ -102,9 +102,7 @@ class Recorder(TorchFunctionMode):
             record = getattr(self, f"on_{operation}")
             known = inspect.signature(record).parameters
             names = record(result, *args, **{key: value for key, value in kwargs.items() if key in known})
-        for name, tensor in zip(
-            [names] if isinstance(names, str) else names, _tensors([result]), strict=True
-        ):
+        for name, tensor in zip([names] if isinstance(names, str) else names, _tensors([result]), strict=True):
             self.traced[id(tensor)] = name, tensor
         return result
 
@@ -129,9 +127,7 @@ class Recorder(TorchFunctionMode):
 
     def nodes_out(self, count: int, kind: str, *inputs: Any, **attributes: Any) -> list[str]:
         outputs = [f"{kind}{len(self.nodes)}.{place}" for place in range(count)]
-        self.nodes.append(
-            helper.make_node(kind, [self.name(value) for value in inputs], outputs, **attributes)
-        )
+        self.nodes.append(helper.make_node(kind, [self.name(value) for value in inputs], outputs, **attributes))
         return outputs
 
     def node(self, kind: str, *inputs: Any, **attributes: Any) -> str:
@@ -145,9 +141,7 @@ class Recorder(TorchFunctionMode):
         product = self.node("Gemm", rows, weight, "" if bias is None else bias, transB=1)
         return product if x.ndim == 2 else self.shaped_like(result, product)
 
-    def on_layer_norm(
-        self, _: Tensor, x: Tensor, shape: Any, weight: Tensor, bias: Tensor, eps: float
-    ) -> str:
+    def on_layer_norm(self, _: Tensor, x: Tensor, shape: Any, weight: Tensor, bias: Tensor, eps: float) -> str:
         return self.node("LayerNormalization", x, weight, bias, epsilon=eps)
 
     def on_softmax(self, _: Tensor, x: Tensor, dim: int) -> str:
@@ -182,9 +176,7 @@ class Recorder(TorchFunctionMode):
         name = self.name(x)
         for axis, pick in enumerate(picks, first_axis):
             if pick not in (Ellipsis, slice(None)):
-                chosen = range(x.shape[axis])[
-                    slice(pick, pick + 1 or None) if isinstance(pick, int) else pick
-                ]
+                chosen = range(x.shape[axis])[slice(pick, pick + 1 or None) if isinstance(pick, int) else pick]
                 name = self.node("Slice", name, [chosen.start], [chosen.stop], [axis])
         return self.shaped_like(result, name)
 
@@ -194,9 +186,7 @@ class Recorder(TorchFunctionMode):
     def on_max_pool1d(self, _: Tensor, x: Tensor, size: int) -> str:
         return self.node("MaxPool", x, kernel_shape=[size], strides=[size])
 
-    def on_lstm(
-        self, _: Any, x: Tensor, state: Sequence[Tensor], weights: Sequence[Tensor], *__: Any
-    ) -> list[str]:
+    def on_lstm(self, _: Any, x: Tensor, state: Sequence[Tensor], weights: Sequence[Tensor], *__: Any) -> list[str]:
         """One layer, time first. Both the time and the batch axis may vary."""
         # ONNX orders the gates input, output, forget, cell; torch has the output gate last.
         w_in, w_state, *biases = (w.unflatten(0, (4, -1))[[0, 3, 1, 2]].flatten(0, 1)[None] for w in weights)
@@ -211,9 +201,7 @@ def _tensors(values: Sequence[Any]) -> list[Tensor]:
     return [value for part in nested for value in part if isinstance(value, Tensor)]
 
 
-def _gru_cell(
-    x: Tensor, hidden: Tensor, w_in: Tensor, w_state: Tensor, b_in: Tensor, b_state: Tensor
-) -> Tensor:
+def _gru_cell(x: Tensor, hidden: Tensor, w_in: Tensor, w_state: Tensor, b_in: Tensor, b_state: Tensor) -> Tensor:
     reset_x, keep_x, new_x = F.linear(x, w_in, b_in).chunk(3, 1)
     reset_h, keep_h, new_h = F.linear(hidden, w_state, b_state).chunk(3, 1)
     new = (new_x + (reset_x + reset_h).sigmoid() * new_h).tanh()

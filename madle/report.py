@@ -26,6 +26,4 @@ def write_report(path: Path, messages: Sequence[dict[str, Any]], title: str) -> 
         summary = f"No estimate. {last['reason']}"
     else:
         summary = f"{last['notice'] or 'PHQ-8 estimate'}: {describe_score(last)}"
-    write_page(
-        path, "report.html", title=title, messages=messages, summary=summary, model=messages[0]["model"]
-    )
+    write_page(path, "report.html", title=title, messages=messages, summary=summary, model=messages[0]["model"])

@@ -82,9 +82,7 @@ def score_audio(
     readings = {}
     if count:
         ends = range(1, count + 1) if history and model.network.config.causal else [count]
-        readings = {
-            reading.segments: reading for reading in read(model.network, torch.cat(embeddings)[None], ends)
-        }
+        readings = {reading.segments: reading for reading in read(model.network, torch.cat(embeddings)[None], ends)}
     earlier = [messages.progress(model, listener, update, readings.get(end)) for update, end in updates]
     return [*earlier, messages.final(model, listener, readings.get(count))]
 
@@ -92,9 +90,7 @@ def score_audio(
 def read(network: Network, x: Tensor, ends: Sequence[int]) -> Iterator[Reading]:
     """A reading after each of `ends` embeddings of one recording, `x` [1, T, 256]."""
     points = network.branches(x, ends)
-    scores = torch.cat(
-        [network.scores(points[first : first + CHUNK])[0] for first in range(0, len(points), CHUNK)]
-    )
+    scores = torch.cat([network.scores(points[first : first + CHUNK])[0] for first in range(0, len(points), CHUNK)])
     for end, point, score in zip(ends, points, scores.tolist(), strict=True):
         if network.config.memory == "similarity":
             similarity, index = retrieve(network.config, x[:, :end], point.query)

@@ -29,9 +29,7 @@ class Settings:
     def overridden(self, texts: Mapping[str, str]) -> Self:
         """A copy with those of `texts` that name a field here."""
         types = {field.name: field.type for field in fields(self)}
-        return replace(
-            self, **{name: _parse(name, text, types[name]) for name, text in texts.items() if name in types}
-        )
+        return replace(self, **{name: _parse(name, text, types[name]) for name, text in texts.items() if name in types})
 
 
 def _parse(name: str, text: str, kind: Any) -> Any:

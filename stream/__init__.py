@@ -1,1 +1,1 @@
-"""Live scoring. A packet goes: server, protocol, session, runner, engine, slots, and back as a message."""
+"""Live scoring. A packet goes: server, protocol, session, handle, engine, slots, and back as a message."""

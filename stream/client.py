@@ -139,20 +139,14 @@ class Client(Link):
             pause = min(2 * pause, 2.0)
 
     def _fatal(self, cause: Exception, failing_for: float) -> Exception | None:
-        if isinstance(cause, InvalidURI) or (
-            isinstance(cause, InvalidStatus) and cause.response.status_code < 500
-        ):
+        if isinstance(cause, InvalidURI) or (isinstance(cause, InvalidStatus) and cause.response.status_code < 500):
             return MadleError(f"cannot stream to {self._url} ({cause}); the address is ws://host:port{PATH}")
         if isinstance(cause, ssl.SSLCertVerificationError):
-            return MadleError(
-                f"the certificate of {self._url} is not trusted; name its issuer in SSL_CERT_FILE"
-            )
+            return MadleError(f"the certificate of {self._url} is not trusted; name its issuer in SSL_CERT_FILE")
         if not isinstance(cause, OSError | WebSocketException | EOFError):
             return cause
         if failing_for > self._retry_seconds:
-            return MadleError(
-                f"no server at {self._url} for {failing_for:.0f} s ({self.problem})", "unreachable"
-            )
+            return MadleError(f"no server at {self._url} for {failing_for:.0f} s ({self.problem})", "unreachable")
         return None
 
     async def _converse(self) -> None:

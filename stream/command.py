@@ -36,30 +36,20 @@ ALLOWED = {
 @shell.channel_option
 @shell.solo_option
 @shell.interviewer_option
-@click.option(
-    "--json", "as_json", is_flag=True, help="Print the protocol's messages in place of the monitor."
-)
+@click.option("--json", "as_json", is_flag=True, help="Print the protocol's messages in place of the monitor.")
 @shell.report_option
 @shell.label_option
 @shell.force_option
 @click.option("--compute", type=click.Choice(["auto", "cpu", "cuda"]), default="auto")
 @click.option("--host", default="127.0.0.1", help="Any address but loopback needs a token.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8765)
-@click.option(
-    "--workers", type=click.IntRange(1, 256), default=1, help="Server processes; one for each core."
-)
-@click.option(
-    "--max-streams", type=click.IntRange(1, 65536), help="Over all workers.  [default: 400 a worker]"
-)
-@click.option(
-    "--token-file", type=shell.EXISTING_FILE, help="The shared secret, unless it is in MADLE_TOKEN."
-)
+@click.option("--workers", type=click.IntRange(1, 256), default=1, help="Server processes; one for each core.")
+@click.option("--max-streams", type=click.IntRange(1, 65536), help="Over all workers.  [default: 400 a worker]")
+@click.option("--token-file", type=shell.EXISTING_FILE, help="The shared secret, unless it is in MADLE_TOKEN.")
 @click.option("--allow-origin", multiple=True, metavar="ORIGIN", help="Let pages of this origin connect.")
 @click.option("--tls-cert", type=shell.EXISTING_FILE, help="A PEM certificate, to serve wss and https.")
 @click.option("--tls-key", type=shell.EXISTING_FILE, help="Its PEM key.")
-@click.option(
-    "--grace", type=click.FloatRange(0), default=30.0, help="Seconds for open streams after SIGTERM."
-)
+@click.option("--grace", type=click.FloatRange(0), default=30.0, help="Seconds for open streams after SIGTERM.")
 @click.version_option(package_name="madle")
 @click.pass_context
 def command(context: click.Context, /, **given: Any) -> None:
@@ -84,9 +74,7 @@ def _list_devices(backend: str) -> None:
     devices = Microphone(backend).devices
     for device in devices:
         mark = "*" if device.is_default else " "
-        click.echo(
-            f"{mark} {device.id:3d}  {device.name} ({device.channels} channels, {device.sample_rate} Hz)"
-        )
+        click.echo(f"{mark} {device.id:3d}  {device.name} ({device.channels} channels, {device.sample_rate} Hz)")
     if not devices:
         click.echo("No microphone was found.")
 
@@ -123,9 +111,7 @@ def _watch(mode: str, given: dict[str, Any]) -> None:
         raise MadleError("--label is the title of a report; add --report FILE.html")
     sample = load_file(given["interviewer"]) if given["interviewer"] else None
     if sample is not None and len(sample) < 32_000:
-        raise MadleError(
-            f"{given['interviewer']} is under 2 s long; give about 10 s of the interviewer alone"
-        )
+        raise MadleError(f"{given['interviewer']} is under 2 s long; give about 10 s of the interviewer alone")
 
     microphone = None
     if mode == "mic":
@@ -134,15 +120,11 @@ def _watch(mode: str, given: dict[str, Any]) -> None:
         source, title = Source(microphone.open, microphone.stop), "Microphone"
     else:
         path = given["file"] or ASSETS / "demo.opus"
-        source = Source(
-            file_chunks(path, "mix" if given["channel"] is None else given["channel"], given["fast"])
-        )
+        source = Source(file_chunks(path, "mix" if given["channel"] is None else given["channel"], given["fast"]))
         title = "Demo: a synthetic voice" if mode == "demo" else Path(path).name
 
     asks = mode == "mic" and not given["as_json"]
-    who: Mode = (
-        "solo" if given["solo"] else "sample" if sample is not None else "enrol" if asks else "unmarked"
-    )
+    who: Mode = "solo" if given["solo"] else "sample" if sample is not None else "enrol" if asks else "unmarked"
     same = {name: given[name] for name in ("url", "model", "compute", "as_json", "report", "label")}
     monitor = Monitor(source, title, who, sample, token=read_token(given["token_file"]), **same)
     if microphone:

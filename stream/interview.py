@@ -62,8 +62,8 @@ class Interview:
                     if recorder is None:
                         self._source.open()
                         recorder = asyncio.create_task(self._record())
-                    self.messages = []
-                    self._take(self.link.ready)
+                    self.messages = [self.link.ready]
+                    self._on_message(self.link.ready)
                     await self._use(self.link)
         finally:
             if recorder:
@@ -84,10 +84,7 @@ class Interview:
                 self._held.append(chunk.astype("<f4", copy=False).tobytes())
                 self._samples += len(chunk)
                 self._news.set()
-            while (
-                not self._source.is_live
-                and self.seconds - self.messages[-1].get("audio_seconds", 0) > MOST_AHEAD
-            ):
+            while not self._source.is_live and self.seconds - self.messages[-1].get("audio_seconds", 0) > MOST_AHEAD:
                 await asyncio.sleep(0.005)
         self._ended = True
         self._news.set()
@@ -119,9 +116,7 @@ class Interview:
         self.messages.append(message)
         self._on_message(message)
         if (since := self.enrolling_since) is not None:
-            self.sample_seconds += sum(
-                max(0, end - max(start, since)) for start, end, _ in message.get("turns", ())
-            )
+            self.sample_seconds += sum(max(0, end - max(start, since)) for start, end, _ in message.get("turns", ()))
             if self.sample_seconds >= SAMPLE_SECONDS:
                 self.finish_enrolment()
 
@@ -134,9 +129,7 @@ class Interview:
             self._mark("auto")
             return
         sample = np.frombuffer(b"".join(self._held), np.float32)[round(since * SAMPLE_RATE) :]
-        self._replay(
-            sample[-LONGEST_SAMPLE:], [(0.0, "auto"), (since, "interviewer"), (self.seconds, "auto")]
-        )
+        self._replay(sample[-LONGEST_SAMPLE:], [(0.0, "auto"), (since, "interviewer"), (self.seconds, "auto")])
 
     def enrol_again(self) -> None:
         self.enrolling_since, self.sample_seconds, self.paused = self.seconds, 0.0, False

@@ -8,7 +8,8 @@ from collections.abc import Callable
 from madle.audio.container import LIVE_FORMATS, decode, resampled
 from madle.audio.pcm import Channel
 from madle.errors import MadleError
-from madle.stream.engine import Stream, explained
+from madle.stream.engine import explained
+from madle.stream.handle import Stream
 
 # Enough for over an hour of compressed speech, so that an uploader's pings do not wait behind it.
 MOST_BYTES = 16 * 2**20

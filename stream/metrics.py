@@ -14,20 +14,12 @@ class Metrics:
         self.ended = Counter("madle_streams_ended", "Streams, by how they ended", ["outcome"], registry=own)
         self.refusals = Counter("madle_refusals", "Refused connections and streams", ["reason"], registry=own)
         self.latency = Histogram(
-            "madle_latency_seconds",
-            "From a live stream's audio to its estimate",
-            buckets=LATENCIES,
-            registry=own,
+            "madle_latency_seconds", "From a live stream's audio to its estimate", buckets=LATENCIES, registry=own
         )
         self.batch = Histogram(
-            "madle_batch_size",
-            "Streams in a model step",
-            buckets=[2**power for power in range(13)],
-            registry=own,
+            "madle_batch_size", "Streams in a model step", buckets=[2**power for power in range(13)], registry=own
         )
-        self.backlog = Gauge(
-            "madle_backlog_seconds", "Audio waiting", registry=own, multiprocess_mode="livesum"
-        )
+        self.backlog = Gauge("madle_backlog_seconds", "Audio waiting", registry=own, multiprocess_mode="livesum")
 
     def text(self) -> bytes:
         """With several workers, the sum over all of them."""

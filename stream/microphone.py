@@ -50,9 +50,7 @@ class SoundDevice:
     def devices(self) -> list[Device]:
         default = self._library.default.device[0]
         return [
-            Device(
-                id, info["name"], info["max_input_channels"], round(info["default_samplerate"]), id == default
-            )
+            Device(id, info["name"], info["max_input_channels"], round(info["default_samplerate"]), id == default)
             for id, info in enumerate(self._library.query_devices())
         ]
 
@@ -81,12 +79,8 @@ class PyAudio:
     def devices(self) -> list[Device]:
         default = self._audio.get_default_host_api_info()["defaultInputDevice"]
         return [
-            Device(
-                id, info["name"], info["maxInputChannels"], round(info["defaultSampleRate"]), id == default
-            )
-            for id, info in enumerate(
-                map(self._audio.get_device_info_by_index, range(self._audio.get_device_count()))
-            )
+            Device(id, info["name"], info["maxInputChannels"], round(info["defaultSampleRate"]), id == default)
+            for id, info in enumerate(map(self._audio.get_device_info_by_index, range(self._audio.get_device_count())))
         ]
 
     def start(self, device: Device, channels: int, frames: int, on_packet: OnPacket) -> Callable[[], None]:
@@ -144,9 +138,7 @@ class Microphone:
                     device, self._channel + 1, round(PACKET_SECONDS * device.sample_rate), on_packet
                 )
         except OSError as error:
-            raise MadleError(
-                f"cannot open {device.name} ({error}); try another from --list-devices"
-            ) from None
+            raise MadleError(f"cannot open {device.name} ({error}); try another from --list-devices") from None
         return self._chunks(close)
 
     def stop(self) -> None:
@@ -159,7 +151,5 @@ class Microphone:
                 yield resample(np.frombuffer(data, np.float32)[self._channel :: self._channel + 1])
         except queue.Empty:  # closing a lost device can hang, so it is left open
             yield np.zeros(round((STALLED_AFTER + 1) * SAMPLE_RATE), np.float32)  # what was heard: no signal
-            raise MadleError(
-                "the microphone stopped sending audio; check that it is still connected"
-            ) from None
+            raise MadleError("the microphone stopped sending audio; check that it is still connected") from None
         close()

@@ -72,9 +72,7 @@ class Monitor:
         from madle.stream.local import LocalLink
         from madle.stream.runner import Runner
 
-        runner = await stack.enter_async_context(
-            Runner(Engine(self.model, max_streams=2, compute=self.compute))
-        )
+        runner = await stack.enter_async_context(Runner(Engine(self.model, max_streams=2, compute=self.compute)))
         return lambda lead: LocalLink(runner, "f32le", lead_seconds=lead, **start)
 
     def _interrupt(self, interview: Interview, running: asyncio.Task[None]) -> None:

@@ -49,8 +49,6 @@ class ServerOptions:
 
     def __post_init__(self) -> None:
         if not is_loopback(self.host) and not self.token:
-            raise MadleError(
-                f"other machines could reach {self.host!r}; set MADLE_TOKEN or --token-file first"
-            )
+            raise MadleError(f"other machines could reach {self.host!r}; set MADLE_TOKEN or --token-file first")
         if self.tls_key and not self.tls_cert:
             raise MadleError("--tls-key needs --tls-cert")

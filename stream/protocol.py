@@ -72,16 +72,12 @@ class Protocol:
             if at_seconds is None and self.start.encoding == "container":
                 raise _bad("a speaker mark in a container stream needs at_seconds")
             return Speaker(fields.get("who"), at_seconds)  # type: ignore[arg-type]  # Marks checks it
-        raise _bad(
-            "start was already sent" if kind == "start" else "type must be start, speaker, keepalive or end"
-        )
+        raise _bad("start was already sent" if kind == "start" else "type must be start, speaker, keepalive or end")
 
     def _authenticate(self, given: Any) -> None:
         offered = given.encode(errors="replace") if isinstance(given, str) else b""
         if self._token and not hmac.compare_digest(offered, self._token.encode()):
-            raise MadleError(
-                "the token is missing or wrong; send it in start (or set MADLE_TOKEN)", "unauthorized"
-            )
+            raise MadleError("the token is missing or wrong; send it in start (or set MADLE_TOKEN)", "unauthorized")
 
 
 def _bad(message: str) -> MadleError:
@@ -134,9 +130,7 @@ def _start(fields: dict[str, Any]) -> Start:
         if channels > 1 and fields.get("channel") is None:
             raise MadleError(f'with {channels} channels, set channel to an index or "mix"', "bad_format")
     lead = _seconds(fields, "lead_seconds") or 0.0
-    if lead > LONGEST_LEAD or not math.isclose(
-        lead, round(lead / BLOCK_SECONDS) * BLOCK_SECONDS, abs_tol=1e-4
-    ):
+    if lead > LONGEST_LEAD or not math.isclose(lead, round(lead / BLOCK_SECONDS) * BLOCK_SECONDS, abs_tol=1e-4):
         raise _bad(f"lead_seconds must be a multiple of {BLOCK_SECONDS}, up to {LONGEST_LEAD:g}")
     from_seconds = _seconds(fields, "from_seconds")
     return Start(encoding, sample_rate, channels, channel, from_seconds or 0.0, round(lead / BLOCK_SECONDS))

@@ -9,7 +9,8 @@ from typing import Self
 import torch
 
 from madle.messages import Message
-from madle.stream.engine import Engine, Stream
+from madle.stream.engine import Engine
+from madle.stream.handle import Stream
 
 # A step costs much the same for one stream as for ten, so a busy engine waits to gather a batch.
 GATHER_A_STREAM = 0.0005  # seconds

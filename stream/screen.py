@@ -28,24 +28,14 @@ def draw(interview: Interview, title: str, hidden: bool, has_keys: bool, drops: 
         rows.add_row(name, text if isinstance(text, Text) else Text(text, style))
 
     if interview.enrolling_since is not None and not over:
-        row(
-            "Enrolment",
-            "Interviewer, please speak alone. Read out the consent form, for example.",
-            "bold cyan",
-        )
-        row(
-            "",
-            f"{_bar(interview.sample_seconds / SAMPLE_SECONDS)} {interview.sample_seconds:.0f} of {SAMPLE_SECONDS:.0f} s",
-        )
+        row("Enrolment", "Interviewer, please speak alone. Read out the consent form, for example.", "bold cyan")
+        row("", f"{_bar(interview.sample_seconds / SAMPLE_SECONDS)} {interview.sample_seconds:.0f} s")
     if interview.paused and not over:
         row("Paused", "Nothing is being recorded or scored.", "bold yellow")
     elif not over:
         level = max(interview.level_db, -99)
         row("Level", f"{_bar(1 + level / 60)} {level:3.0f} dB", "red" if level > -1 else "green")
-    row(
-        "Speech",
-        f"{last.get('speech_seconds', 0):.0f} s counted, in {clock(last.get('audio_seconds', 0))} of audio",
-    )
+    row("Speech", f"{last.get('speech_seconds', 0):.0f} s counted, in {clock(last.get('audio_seconds', 0))} of audio")
 
     estimates = [message for message in interview.messages if message["type"] == "estimate"]
     quality = last.get("quality", [])
@@ -59,9 +49,7 @@ def draw(interview: Interview, title: str, hidden: bool, has_keys: bool, drops: 
         row("", _scale(shown))
         row("Trend", _trend(estimates))
         row("Voice", describe_voice(shown["voice"]))
-        quality = list(
-            dict.fromkeys([*quality, *(flag for flag in shown["quality"] if flag == "beyond_calibration")])
-        )
+        quality = list(dict.fromkeys([*quality, *(flag for flag in shown["quality"] if flag == "beyond_calibration")]))
     elif over:
         row("Final", f"No estimate. {last['reason']}", "bold")
     elif "multiple_voices" in quality:
@@ -86,7 +74,8 @@ def _keys(interview: Interview, hidden: bool) -> str:
     if interview.enrolling_since is not None:
         done = "Enter sample done · " * (interview.sample_seconds >= LEAST_SAMPLE_SECONDS)
         return f"{done}s participant is alone · Ctrl-C finish"
-    return f"p {'resume' if interview.paused else 'pause'} · h {'show' if hidden else 'hide'} · e enrol again · Ctrl-C finish"
+    pause, hide = "resume" if interview.paused else "pause", "show" if hidden else "hide"
+    return f"p {pause} · h {hide} · e enrol again · Ctrl-C finish"
 
 
 def _bar(share: float) -> str:

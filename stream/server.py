@@ -35,9 +35,7 @@ socket_log = logging.getLogger("madle.sockets")
 socket_log.setLevel(logging.CRITICAL)
 
 WEB = Path(__file__).parent / "web"
-PAGES = {f"/{file.name}": file for file in [*WEB.glob("*.*"), *ASSETS.glob("view.*")]} | {
-    "/": WEB / "index.html"
-}
+PAGES = {f"/{file.name}": file for file in [*WEB.glob("*.*"), *ASSETS.glob("view.*")]} | {"/": WEB / "index.html"}
 POLICY = "default-src 'self'; img-src data:; frame-ancestors 'none'"
 # A sender may upload everything before it reads. Four hours of messages are about 15 MB.
 MOST_UNSENT = 32 * 2**20
@@ -54,11 +52,7 @@ class Server:
     """`counts` holds each worker's open streams, and this worker writes place `worker` of it."""
 
     def __init__(
-        self,
-        engine: Engine,
-        options: ServerOptions,
-        counts: MutableSequence[int] | None = None,
-        worker: int = 0,
+        self, engine: Engine, options: ServerOptions, counts: MutableSequence[int] | None = None, worker: int = 0
     ) -> None:
         self.options, self.runner, self.metrics = options, Runner(engine), Metrics()
         self.peers: set[Peer] = set()
@@ -91,9 +85,7 @@ class Server:
             finally:
                 watcher.cancel()
                 for peer in list(self.peers):
-                    peer.session.fail(
-                        MadleError("the server is shutting down; reconnect and replay", "shutting_down")
-                    )
+                    peer.session.fail(MadleError("the server is shutting down; reconnect and replay", "shutting_down"))
                 server.close(close_connections=False)
                 with suppress(TimeoutError):
                     await asyncio.wait_for(server.wait_closed(), 2)
@@ -133,13 +125,9 @@ class Server:
                 page = urlsplit(origin)
             except ValueError:
                 page = urlsplit("")
-            own = [page.netloc] == headers.get_all("Host") and (
-                self.options.token or is_loopback(page.hostname or "")
-            )
+            own = [page.netloc] == headers.get_all("Host") and (self.options.token or is_loopback(page.hostname or ""))
             if not own and origin not in self.options.origins:
-                raise MadleError(
-                    "pages from this origin may not connect; see --allow-origin", "forbidden_origin"
-                )
+                raise MadleError("pages from this origin may not connect; see --allow-origin", "forbidden_origin")
 
     def _check_room(self) -> None:
         if self.draining:
@@ -168,9 +156,7 @@ class Server:
                 self._closing.add(task := asyncio.create_task(connection.close(code, outcome)))
                 task.add_done_callback(self._closing.discard)
             elif connection.transport.get_write_buffer_size() > MOST_UNSENT:
-                session.fail(
-                    MadleError(f"{MOST_UNSENT // 2**20} MiB of messages are unread; read them", "not_reading")
-                )
+                session.fail(MadleError(f"{MOST_UNSENT // 2**20} MiB of messages are unread; read them", "not_reading"))
 
         session = Session(self.runner, deliver, self.options.token, self._check_room)
         self.peers.add(peer := Peer(session, time.monotonic()))
@@ -202,15 +188,11 @@ class Server:
                 session, quiet = peer.session, now - peer.heard_at
                 if session.stream is None:
                     if quiet > options.start_within:
-                        session.fail(
-                            MadleError(f"no start within {options.start_within:g} s", "start_timeout")
-                        )
+                        session.fail(MadleError(f"no start within {options.start_within:g} s", "start_timeout"))
                 elif not session.over:
                     backlog += session.stream.backlog_seconds
                     if quiet > options.idle_limit and not (session.protocol.ended or session.congested):
-                        session.fail(
-                            MadleError(f"no message for {options.idle_limit:g} s; send keepalive", "idle")
-                        )
+                        session.fail(MadleError(f"no message for {options.idle_limit:g} s; send keepalive", "idle"))
             self.metrics.backlog.set(backlog)
 
 

@@ -9,7 +9,8 @@ from madle.audio.grid import SAMPLE_RATE
 from madle.audio.pcm import PcmDecoder
 from madle.errors import MadleError
 from madle.messages import Message
-from madle.stream.engine import Stream, explained
+from madle.stream.engine import explained
+from madle.stream.handle import Stream
 from madle.stream.protocol import End, Protocol, Speaker, Start
 from madle.stream.runner import Runner
 

@@ -51,9 +51,7 @@ class Slots:
                 f"a model with {', '.join(obstacles)} has no incremental step and cannot stream; use madle score"
             )
         if device.type == "cuda" and backend != "torch" and (faulty := faulty_kernels(device)):
-            raise MadleError(
-                f"the Triton kernel {faulty[0]} differs from its reference on this GPU; use --compute cpu"
-            )
+            raise MadleError(f"the Triton kernel {faulty[0]} differs from its reference on this GPU; use --compute cpu")
         self.network, self.device, self._backend = network.to(device), device, backend
         self._free = list(reversed(range(capacity)))
         config, slots = network.config, capacity + 1  # the last takes the padding of a graph's batch
@@ -75,16 +73,9 @@ class Slots:
         self._run: Stage = self.step_tensors
         mel = torch.zeros(1, frames, MEL_BANDS, device=device)
         if backend == "auto" and device.type == "cpu":
-            state = [
-                tensor[:1].clone()
-                for tensor in (self.hidden, self.previous, self.keys, self.values, self._masks)
-            ]
+            state = [tensor[:1].clone() for tensor in (self.hidden, self.previous, self.keys, self.values, self._masks)]
             self._advance = _compiled(self._advance, mel, *state)
-            branches = (
-                torch.zeros(1, WIDTH),
-                torch.zeros(1, config.top_k, WIDTH),
-                torch.zeros(1, DYNAMIC_WIDTH),
-            )
+            branches = (torch.zeros(1, WIDTH), torch.zeros(1, config.top_k, WIDTH), torch.zeros(1, DYNAMIC_WIDTH))
             self._score = _compiled(self._score, *branches)
         elif backend == "auto":
             self._run = Replayed(self.step_tensors, [torch.tensor([capacity], device=device), mel], capacity)
@@ -109,15 +100,7 @@ class Slots:
     def release(self, slot: int) -> None:
         """Wipe the slot: nothing of one stream is left for the next."""
         self.bank[slot, : int(self.count[slot]) + 1] = 0
-        for state in (
-            self.count,
-            self.hidden,
-            self.previous,
-            self.keys,
-            self.values,
-            self.token_sum,
-            self.norms,
-        ):
+        for state in (self.count, self.hidden, self.previous, self.keys, self.values, self.token_sum, self.norms):
             state[slot] = 0
         if self.device.type == "cpu":
             size = self.bank[slot].nbytes
@@ -185,6 +168,4 @@ def _compiled(stage: Stage, *examples: Tensor) -> Stage:
     from madle.graph import to_onnx_runtime
 
     run = to_onnx_runtime(stage, *examples)
-    return lambda *tensors: [
-        torch.from_numpy(array) for array in run(*(tensor.numpy() for tensor in tensors))
-    ]
+    return lambda *tensors: [torch.from_numpy(array) for array in run(*(tensor.numpy() for tensor in tensors))]

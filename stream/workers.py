@@ -31,10 +31,7 @@ def run_server(options: ServerOptions) -> None:
     port = bound.getsockname()[1]
 
     def announce() -> None:
-        secure, host = (
-            "s" if options.tls_cert else "",
-            f"[{options.host}]" if ":" in options.host else options.host,
-        )
+        secure, host = ("s" if options.tls_cert else "", f"[{options.host}]" if ":" in options.host else options.host)
         log.info("serving ws%s://%s:%d/v1/stream, and the page at http%s://%s:%d/", *(secure, host, port) * 2)
 
     _start_logging()
@@ -70,9 +67,7 @@ def _tls(options: ServerOptions) -> ssl.SSLContext | None:
     try:
         context.load_cert_chain(options.tls_cert, options.tls_key)
     except OSError as error:
-        raise MadleError(
-            f"cannot load the TLS certificate and key ({error.strerror}); both must be PEM"
-        ) from None
+        raise MadleError(f"cannot load the TLS certificate and key ({error.strerror}); both must be PEM") from None
     return context
 
 
@@ -139,9 +134,7 @@ def _supervise(options: ServerOptions, port: int, announce: Callable[[], None]) 
         reports = []
         for worker in workers:
             ours, theirs = context.Pipe(duplex=False)
-            process = context.Process(
-                target=_child, args=(options, port, counts, worker, theirs), daemon=True
-            )
+            process = context.Process(target=_child, args=(options, port, counts, worker, theirs), daemon=True)
             process.start()
             theirs.close()
             running[worker] = process
@@ -150,11 +143,7 @@ def _supervise(options: ServerOptions, port: int, announce: Callable[[], None]) 
             try:
                 failure = report.recv()
             except EOFError:
-                failure = (
-                    None
-                    if stopping
-                    else MadleError("a worker died as it started; try --workers 1 to see why")
-                )
+                failure = None if stopping else MadleError("a worker died as it started; try --workers 1 to see why")
             if failure:
                 raise failure
 

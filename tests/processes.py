@@ -15,9 +15,7 @@ BIN = Path(sys.executable).parent
 
 
 def run(name, *arguments, check=True, **options):
-    done = subprocess.run(
-        [BIN / name, *map(str, arguments)], capture_output=True, text=True, timeout=600, **options
-    )
+    done = subprocess.run([BIN / name, *map(str, arguments)], capture_output=True, text=True, timeout=600, **options)
     assert "Traceback" not in done.stderr, done.stderr
     assert not check or done.returncode == 0, done.stderr
     return done

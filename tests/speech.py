@@ -10,6 +10,7 @@ from typing import NamedTuple
 import av
 import numpy as np
 import pytest
+import soxr
 from scipy.signal import fftconvolve
 
 from madle.audio.container import load_file
@@ -30,11 +31,7 @@ def data(name):
 def control(split, adults=False):
     """The control corpus's manifest rows."""
     with data("control/manifest.csv").open() as file:
-        return [
-            row
-            for row in csv.DictReader(file)
-            if row["split"] == split and (not adults or int(row["age"]) >= 18)
-        ]
+        return [row for row in csv.DictReader(file) if row["split"] == split and (not adults or int(row["age"]) >= 18)]
 
 
 @cache
@@ -81,12 +78,22 @@ def with_noise(samples, snr_db, seed=0):
 def in_room(samples, seed=0):
     """A room with a reverberation time of 0.4 s, as loud as half the direct sound, and faint noise."""
     time = np.arange(int(0.4 * RATE)) / RATE
-    response = (
-        np.random.default_rng(seed).standard_normal(len(time)) * 10 ** (-3 * time / 0.4) * (time > 0.003)
-    )
+    response = np.random.default_rng(seed).standard_normal(len(time)) * 10 ** (-3 * time / 0.4) * (time > 0.003)
     response *= np.sqrt(0.5 / (response @ response))
     response[0] = 1
     return with_noise(fftconvolve(samples, response)[: len(samples)], 40, seed)
+
+
+FAULTS = {
+    "clipping": lambda x: np.clip(x * (0.6 / x.std()), -1, 1),
+    "noisy": lambda x: with_noise(x, 5),
+    "narrowband": lambda x: soxr.resample(np.frombuffer(s16(soxr.resample(x, RATE, 8000)), "<i2") / 32768, 8000, RATE),
+    "no_signal": lambda x: np.pad(x, (0, 4 * RATE)),
+}
+
+
+def planted(flag, samples):
+    return FAULTS[flag](samples).astype(np.float32)
 
 
 class Conversation(NamedTuple):
@@ -119,9 +126,7 @@ def overlap(spans, others):
 def unseen_conversations(count):
     """Between adults of the test split, whom the speaker encoder never met."""
     speakers, random = [row["speaker"] for row in control("test", adults=True)], np.random.default_rng(0)
-    return [
-        conversation(*map(voice, random.choice(speakers, 2, replace=False)), seed) for seed in range(count)
-    ]
+    return [conversation(*map(voice, random.choice(speakers, 2, replace=False)), seed) for seed in range(count)]
 
 
 def attribution(model, conversations):

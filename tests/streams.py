@@ -1,5 +1,6 @@
 """Short ways to get a stream's messages."""
 
+import contextlib
 import json
 
 from websockets.exceptions import ConnectionClosed
@@ -43,10 +44,8 @@ def rest(socket):
 def exchange(url, *items, **options):
     """Send everything, then read everything. Gives the messages and the close code."""
     with open_socket(url, **options) as socket:
-        try:
+        with contextlib.suppress(ConnectionClosed):
             send(socket, *items)
-        except ConnectionClosed:
-            pass
         return rest(socket), socket.close_code
 
 
@@ -54,9 +53,7 @@ def assert_same(found, expected):
     """Two streams' messages agree: scores within 0.05, and times and flags exactly."""
     found, expected = ([m for m in messages if m["type"] != "ready"] for messages in (found, expected))
     exact = ("type", "audio_seconds", "speech_seconds", "quality", "turns", "speech")
-    assert [[m.get(name) for name in exact] for m in found] == [
-        [m.get(name) for name in exact] for m in expected
-    ]
+    assert [[m.get(name) for name in exact] for m in found] == [[m.get(name) for name in exact] for m in expected]
     for one, other in zip(found, expected, strict=True):
         assert (one.get("phq8") is None) == (other.get("phq8") is None)
         assert abs((one.get("phq8") or 0) - (other.get("phq8") or 0)) <= 0.05

@@ -25,9 +25,7 @@ def interview(number, speaker):
             rows.append((now, now + seconds, who, 'well "hm'))
             now += seconds
     rows[1] = (*rows[1][:3], "scrubbed_entry")
-    spans = [
-        (start + late, end + late) for start, end, who, _ in rows[2:] if who == "Participant" and start < 400
-    ]
+    spans = [(start + late, end + late) for start, end, who, _ in rows[2:] if who == "Participant" and start < 400]
     return encoded(np.concatenate(parts), "wav", "pcm_s16le"), rows, spans
 
 
@@ -38,10 +36,7 @@ def build_daic(root):
         labels = ["Participant_ID,PHQ8_Binary,PHQ8_Score,Gender,PHQ8_Sleep"]
         for speaker in speakers:
             audio, rows, truth[str(speaker)] = interview(len(truth), speaker)
-            rows = [
-                (0.5, 2.5, "Participant", "<synch>"),
-                *(row for row in rows if speaker != 451 or row[2] != "Ellie"),
-            ]
+            rows = [(0.5, 2.5, "Participant", "<synch>"), *(row for row in rows if speaker != 451 or row[2] != "Ellie")]
             text = "start_time\tstop_time\tspeaker\tvalue\n\n" + "".join(
                 "\t".join(map(str, row)) + "\n" for row in rows
             )
@@ -69,21 +64,13 @@ def build_edaic(root):
     (root / "data").mkdir()
     (root / "labels").mkdir()
     for split, speakers in {"train": [600, 601, 602, 603], "dev": [604], "test": [300, 605]}.items():
-        labels = "".join(
-            f"{speaker},female,{int(speaker % 19 >= 10)},{speaker % 19},0,20\n" for speaker in speakers
-        )
+        labels = "".join(f"{speaker},female,{int(speaker % 19 >= 10)},{speaker % 19},0,20\n" for speaker in speakers)
         header = "Participant_ID,Gender,PHQ_Binary,PHQ_Score,PCL-C (PTSD),PTSD Severity\n"
         (root / "labels" / f"{split}_split.csv").write_text(header + labels)
         for speaker in speakers:
             audio, rows, _ = interview(0 if speaker == 300 else speaker - 580, speaker)
-            lines = [
-                f'{start},{end},"well, yes",0.9\n' for start, end, who, _ in rows if who == "Participant"
-            ]
-            text = (
-                "Start_Time,End_Time,Text,Confidence\n"
-                + "".join(lines)
-                + "30,2,backwards,0.5\n52,900,late,0.5\n"
-            )
+            lines = [f'{start},{end},"well, yes",0.9\n' for start, end, who, _ in rows if who == "Participant"]
+            text = "Start_Time,End_Time,Text,Confidence\n" + "".join(lines) + "30,2,backwards,0.5\n52,900,late,0.5\n"
             with tarfile.open(root / "data" / f"{speaker}_P.tar.gz", "w:gz", compresslevel=1) as archive:
                 for name, content in (("AUDIO.wav", audio), ("Transcript.csv", text.encode())):
                     entry = tarfile.TarInfo(f"{speaker}_P/{speaker}_{name}")

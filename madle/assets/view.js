@@ -102,7 +102,7 @@ export class View {
     const every = [5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600].find((step) => this.seconds / step < this.width / 90) ?? 7200;
     const ticks = Array.from({ length: Math.floor(this.seconds / every) + 1 }, (_, index) =>
       svg("text", { x: this.x(index * every), y: height - 2, "text-anchor": "middle" }, clock(index * every)));
-    return svg("svg", { viewBox: `0 0 ${this.width} ${height}`, role: "img", "aria-label": description }, ...ticks, ...children);
+    return svg("svg", { viewBox: `0 0 ${this.width} ${height}`, height, role: "img", "aria-label": description }, ...ticks, ...children);
   }
 
   chart(estimates) {

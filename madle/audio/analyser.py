@@ -69,6 +69,4 @@ class Analyser:
                 sounds[index] = sound
 
         blocks = map(Block, speech.tolist(), power.tolist(), sounds)
-        return [
-            ([next(blocks) for _ in range(count)], state) for count, state in zip(counts, states, strict=True)
-        ]
+        return [([next(blocks) for _ in range(count)], state) for count, state in zip(counts, states, strict=True)]

@@ -24,9 +24,7 @@ class Chunk(NamedTuple):
     sample_rate: int
 
 
-def decode(
-    source: Any, channel: Channel = "mix", formats: str = FILE_FORMATS, live: bool = False
-) -> Iterator[Chunk]:
+def decode(source: Any, channel: Channel = "mix", formats: str = FILE_FORMATS, live: bool = False) -> Iterator[Chunk]:
     """Decode the first sound track of anything with a `read`, at its own rate.
 
     With `live`, read as little ahead as FFmpeg can, and hand over every frame at once.

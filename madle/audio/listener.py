@@ -8,16 +8,7 @@ import numpy as np
 
 from madle.audio.analyser import Block
 from madle.audio.detector import SPEECH_OFF, SPEECH_ON, DetectorState
-from madle.audio.grid import (
-    BLOCK,
-    BLOCK_CELLS,
-    CELL,
-    CELL_FRAMES,
-    MEL_BANDS,
-    SAMPLE_RATE,
-    Floats,
-    FrontEndConfig,
-)
+from madle.audio.grid import BLOCK, BLOCK_CELLS, CELL, CELL_FRAMES, MEL_BANDS, SAMPLE_RATE, Floats, FrontEndConfig
 from madle.audio.marks import Marks, Role
 from madle.audio.measures import PitchHistogram, Timeline, seconds, voice_measures
 from madle.audio.quality import Quality
@@ -62,9 +53,7 @@ class Listener:
 
     @property
     def audio_seconds(self) -> float:
-        return round(
-            max(0, min(self._blocks * BLOCK, self._end_sample) - self._lead_blocks * BLOCK) / SAMPLE_RATE, 5
-        )
+        return round(max(0, min(self._blocks * BLOCK, self._end_sample) - self._lead_blocks * BLOCK) / SAMPLE_RATE, 5)
 
     def ends_at(self, sample: int) -> None:
         """Say where the audio ends, before its last, padded block is heard."""

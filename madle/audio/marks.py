@@ -34,9 +34,7 @@ class Marks:
         if not (math.isfinite(seconds) and round(seconds * SAMPLE_RATE) >= self._marks[-1][0]):
             raise MadleError("speaker marks must come in time order, from 0 s on", "bad_message")
         if who == "auto" and not self._has_sample:
-            raise MadleError(
-                "auto needs a voice sample; first mark some speech as interviewer", "no_voice_sample"
-            )
+            raise MadleError("auto needs a voice sample; first mark some speech as interviewer", "no_voice_sample")
         if len(self._marks) > MAX_MARKS:
             raise MadleError(f"a stream may have at most {MAX_MARKS} speaker marks", "too_many_marks")
         self._has_sample = True
@@ -47,9 +45,7 @@ class Marks:
         start, following = block * BLOCK, self._marks[self._current + 1 : self._current + 2]
         if not following or following[0][0] >= start + BLOCK:
             return [self._marks[self._current][1]] * BLOCK_CELLS
-        return [
-            self._role(max(0, first - CONTEXT), first + CELL) for first in range(start, start + BLOCK, CELL)
-        ]
+        return [self._role(max(0, first - CONTEXT), first + CELL) for first in range(start, start + BLOCK, CELL)]
 
     def _role(self, first: int, end: int) -> Role:
         """A cell whose frames straddle a mark takes the more cautious role."""

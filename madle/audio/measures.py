@@ -56,7 +56,7 @@ class Timeline:
 class PitchHistogram:
     def __init__(self) -> None:
         self._counts = np.zeros(PITCH_BINS, np.int64)
-        self._cells = memoryview(self._counts)  # far quicker than NumPy for one element
+        self._cells = self._counts.data  # far quicker than NumPy for one element
 
     def add(self, hertz: float) -> None:
         place = round(BINS_AN_OCTAVE * math.log2(hertz / LOWEST_HZ))
@@ -73,9 +73,7 @@ class PitchHistogram:
         if running[-1] < LEAST_VOICED_CELLS:
             return None, None
         low, median, high = running.searchsorted(QUARTILES * running[-1]).tolist()
-        return round(LOWEST_HZ * 2 ** (median / BINS_AN_OCTAVE), 1), round(
-            (high - low) / BINS_A_SEMITONE / 1.349, 2
-        )
+        return round(LOWEST_HZ * 2 ** (median / BINS_AN_OCTAVE), 1), round((high - low) / BINS_A_SEMITONE / 1.349, 2)
 
 
 def seconds(cells: int) -> float:

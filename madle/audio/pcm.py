@@ -23,7 +23,7 @@ def _g711(law: str) -> Floats:
         value = -(((mantissa * 8 + 132) << exponent) - 132)
     else:
         value = np.where(exponent == 0, mantissa * 16 + 8, ((mantissa * 16 + 264) << exponent) >> 1)
-    return (np.where(code & 128, value, -value) / 32768).astype(np.float32)
+    return np.array(np.where(code & 128, value, -value) / 32768, np.float32)
 
 
 # For each encoding: a sample's type, and how to scale it to [-1, 1].
@@ -41,9 +41,7 @@ def check_format(sample_rate: int, channels: int, channel: Channel) -> None:
     if not 1 <= channels <= MAX_CHANNELS:
         raise MadleError(f"the audio has {channels} channels; use 1 to {MAX_CHANNELS}", "bad_format")
     if channel != "mix" and not 0 <= channel < channels:
-        raise MadleError(
-            f"there is no channel {channel}; the audio has {channels}, counted from 0", "bad_format"
-        )
+        raise MadleError(f"there is no channel {channel}; the audio has {channels}, counted from 0", "bad_format")
 
 
 def checked(samples: Floats) -> Floats:
@@ -78,9 +76,7 @@ class PcmDecoder:
         if len(self._opening) < 4:
             self._opening += data[: 4 - len(self._opening)]
             if self._opening in SIGNATURES:
-                raise MadleError(
-                    'this is an audio file, not raw samples; use "encoding": "container"', "bad_audio"
-                )
+                raise MadleError('this is an audio file, not raw samples; use "encoding": "container"', "bad_audio")
         data = self._rest + data
         frames = len(data) // self.frame_bytes
         self._rest = data[frames * self.frame_bytes :]

@@ -56,9 +56,7 @@ class Quality:
         self._spoiled["noisy"] += power < LEAST_SNR * min(self._quietest)
         self._spoiled["narrowband"] += treble < LEAST_TREBLE * voice
         judged = max(self._segments, 8)  # one odd second at the start is no evidence
-        self._standing = [
-            flag for flag, share in SPOILED_SHARE.items() if self._spoiled[flag] >= share * judged
-        ]
+        self._standing = [flag for flag, share in SPOILED_SHARE.items() if self._spoiled[flag] >= share * judged]
 
     def flags(self) -> list[str]:
         dead = self._silent_blocks >= SILENT_BLOCKS or not self.heard_anything

@@ -15,17 +15,13 @@ def shared_analyser() -> Analyser:
     return Analyser()
 
 
-def listen(
-    chunks: Iterable[Floats], listener: Listener, analyser: Analyser | None = None
-) -> Iterator[Update]:
+def listen(chunks: Iterable[Floats], listener: Listener, analyser: Analyser | None = None) -> Iterator[Update]:
     """Feed `listener` chunks at 16 kHz, and give its updates. Memory does not grow with the audio."""
     analyse, cutter = analyser or shared_analyser(), BlockCutter()
 
     def drain(least: int) -> Iterator[Update]:
         while cutter.ready >= least:
-            [(blocks, listener.detector_state)] = analyse(
-                [cutter.take(BATCH_BLOCKS)], [listener.detector_state]
-            )
+            [(blocks, listener.detector_state)] = analyse([cutter.take(BATCH_BLOCKS)], [listener.detector_state])
             for block in blocks:
                 yield from listener.hear(block)
 

@@ -134,8 +134,9 @@ class Attribution:
 
 
 GROUPS = 6
-# Every way to put the groups on two sides, as rows of 0 and 1.
-SIDES = (np.arange(1, 2 ** (GROUPS - 1))[:, None] >> np.arange(GROUPS) & 1).astype(np.float32)
+# Every way to put the groups on two sides: [side, way, group], 1 where the group is on that side.
+_ONE_SIDE = np.arange(1, 2 ** (GROUPS - 1))[:, None] >> np.arange(GROUPS) & 1
+SIDES = np.stack([_ONE_SIDE, 1 - _ONE_SIDE]).astype(np.float32)
 
 
 class VoiceCount:
@@ -145,10 +146,10 @@ class VoiceCount:
     groups can be put on two sides, each with enough speech, whose windows are unlike each other.
     """
 
-    WINDOW_CELLS = 40
-    LEAST_WINDOWS = 3
+    WINDOW_CELLS = 16
+    LEAST_WINDOWS = 7
     LEAST_SHARE = 0.08  # a smaller second voice hardly moves the estimate
-    UNLIKE = 0.35  # mean cosine between the two sides' windows
+    UNLIKE = 0.67  # the mean cosine across the two sides, as a share of that within them
 
     def __init__(self) -> None:
         self._window = np.zeros(PRINT_WIDTH, np.float32)
@@ -178,11 +179,12 @@ class VoiceCount:
             self._second_voice_cells = float((smaller * two).max()) * self.WINDOW_CELLS
 
     def splits(self) -> tuple[Floats, Floats]:
-        """For each row of `SIDES`: the mean cosine across it, and the windows on its smaller side."""
-        sums, one_side = self._sums[:GROUPS], SIDES @ self._counts[:GROUPS]
-        across = np.vecdot(SIDES @ (sums @ sums.T), 1 - SIDES)
-        other_side = self._windows - one_side
-        return across / (one_side * other_side), np.minimum(one_side, other_side)
+        """For each way to take sides: how alike the two are, and the windows on the smaller."""
+        sums, sizes = self._sums[:GROUPS], SIDES @ self._counts[:GROUPS]
+        products = SIDES @ (sums @ sums.T)
+        across = np.vecdot(products[0], SIDES[1]) / (sizes[0] * sizes[1])
+        within = (np.vecdot(products, SIDES) - sizes) / np.maximum(sizes * (sizes - 1), 1)
+        return across / np.sqrt(np.maximum(within[0] * within[1], 1e-6)), np.minimum(*sizes)
 
     def _merge_nearest(self) -> None:
         sums, counts = self._sums, self._counts

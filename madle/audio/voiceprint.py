@@ -17,16 +17,11 @@ class VoiceEncoder(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.frames = nn.Sequential(nn.Linear(2 * MEL_BANDS, 192), nn.ReLU(), nn.LayerNorm(192))
+        self.dropout = nn.Dropout(0.15)
         self.cells = nn.Sequential(
-            nn.Linear(CELL_FRAMES // 2 * 192, 256),
-            nn.ReLU(),
-            nn.LayerNorm(256),
-            nn.Linear(256, 384),
-            nn.ReLU(),
+            nn.Linear(CELL_FRAMES // 2 * 192, 256), nn.ReLU(), nn.LayerNorm(256), nn.Linear(256, 384), nn.ReLU()
         )
-        self.blocks = nn.Sequential(
-            nn.Linear(384, 384), nn.ReLU(), nn.LayerNorm(384), nn.Linear(384, PRINT_WIDTH)
-        )
+        self.blocks = nn.Sequential(nn.Linear(384, 384), nn.ReLU(), nn.LayerNorm(384), nn.Linear(384, PRINT_WIDTH))
 
     @classmethod
     def load(cls, path: Path = WEIGHTS) -> "VoiceEncoder":
@@ -40,9 +35,9 @@ class VoiceEncoder(nn.Module):
         """Mel power [N, 32, 80] and each cell's weight as speech [N, 8] -> prints [N, 96]."""
         level = power.flatten(1).mean(1, keepdim=True)[:, None] + 1e-20
         mel = ((power / level + FLOOR).log() + 4.0) * 0.3
-        pairs = self.frames(mel.reshape(-1, 2 * MEL_BANDS))
+        pairs = self.dropout(self.frames(mel.reshape(-1, 2 * MEL_BANDS)))
         cells = self.cells(pairs.reshape(-1, CELL_FRAMES // 2 * 192)).reshape(-1, BLOCK_CELLS, 384)
         total = speech.sum(1, keepdim=True)
         mean = (speech[:, None] @ cells)[:, 0] / total.maximum(torch.tensor(1e-3))
-        prints: Tensor = self.blocks(mean) * total * (1 / BLOCK_CELLS)
+        prints: Tensor = self.blocks[-1](self.dropout(self.blocks[:-1](mean))) * total * (1 / BLOCK_CELLS)
         return prints

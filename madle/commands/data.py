@@ -26,9 +26,7 @@ def tell_notes(corpus: "Corpus", kinds: Sequence[str] = ("left out",), err: bool
 
 @click.command()
 @corpus_argument
-@click.option(
-    "--json", "as_json", is_flag=True, help="A line for each recording. Notes go to standard error."
-)
+@click.option("--json", "as_json", is_flag=True, help="A line for each recording. Notes go to standard error.")
 def corpus(path: Path, as_json: bool) -> None:
     """Show what a corpus holds, and what was corrected or left out."""
     from statistics import median
@@ -42,9 +40,7 @@ def corpus(path: Path, as_json: bool) -> None:
     examples = load_examples(found, FrontEndConfig(), SPLITS)
     if as_json:
         for example in examples:
-            labels = {
-                name: getattr(example.recording, name) for name in ("speaker", "split", "score", "gender")
-            }
+            labels = {name: getattr(example.recording, name) for name in ("speaker", "split", "score", "gender")}
             measured = {name: getattr(example, name) for name in ("speech_seconds", "quality", "corrections")}
             click.echo(json.dumps({**labels, "file": example.recording.audio[0].name, **measured}))
     else:

@@ -15,16 +15,7 @@ from madle.files import check_output
 from madle.wording import HINTS
 
 COLUMNS = (
-    *(
-        "path",
-        "phq8",
-        "interval_low",
-        "interval_high",
-        "severity_low",
-        "severity_high",
-        "validated",
-        "notice",
-    ),
+    *("path", "phq8", "interval_low", "interval_high", "severity_low", "severity_high", "validated", "notice"),
     *("audio_seconds", "speech_seconds", "pause_share", "mean_pause_seconds", "median_pitch_hz"),
     *("pitch_variability_semitones", "quality", "reason", "error"),
 )
@@ -38,9 +29,7 @@ COLUMNS = (
 @shell.channel_option
 @shell.solo_option
 @shell.interviewer_option
-@click.option(
-    "--turns", type=shell.EXISTING_FILE, help="A transcript or RTTM file that says who speaks when."
-)
+@click.option("--turns", type=shell.EXISTING_FILE, help="A transcript or RTTM file that says who speaks when.")
 @click.option("--participant", metavar="NAME", help="The participant's name in --turns, if it is not plain.")
 @shell.report_option
 @shell.label_option
@@ -132,29 +121,18 @@ def info(model: Path | None, as_json: bool, seconds: int) -> None:
     cost = count_cost(checkpoint, seconds)
     intervals = [
         {"speech_seconds": duration, "speakers": count, "half_width": round(half, 2)}
-        for duration, count, half in zip(
-            DURATIONS, calibration.speakers, calibration.half_widths, strict=False
-        )
+        for duration, count, half in zip(DURATIONS, calibration.speakers, calibration.half_widths, strict=False)
     ]
     summary = messages.ready(checkpoint)["model"]
     obstacles = checkpoint.network.config.streaming_obstacles()
     if as_json:
         settings = {"model": vars(checkpoint.network.config), "front_end": vars(checkpoint.front_end)}
-        facts = {
-            **summary,
-            "format": FORMAT,
-            **cost,
-            "streams": not obstacles,
-            **settings,
-            "intervals": intervals,
-        }
+        facts = {**summary, "format": FORMAT, **cost, "streams": not obstacles, **settings, "intervals": intervals}
         return click.echo(json.dumps({**facts, "card": card}))
     lines = {
         "Model": f"{checkpoint.id} (format {FORMAT})",
         "Evidence": summary["evidence"],
-        "Trained on": "{corpus}: {speakers} speakers, {speech_hours} h of speech".format(**card)
-        if card
-        else "unknown",
+        "Trained on": "{corpus}: {speakers} speakers, {speech_hours} h of speech".format(**card) if card else "unknown",
         "Terms": card.get("terms", "unknown"),
         "Scale": card.get("scale", "unknown"),
         "Intervals": "; ".join(

@@ -12,17 +12,11 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 HELP = {"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110}
 
-model_option = click.option(
-    "--model", type=EXISTING_FILE, help="A checkpoint. Without it, the bundled demonstration."
-)
+model_option = click.option("--model", type=EXISTING_FILE, help="A checkpoint. Without it, the bundled demonstration.")
 force_option = click.option("--force", is_flag=True, help="Replace existing output.")
-channel_option = click.option(
-    "--channel", type=click.IntRange(0), help="Use this channel alone, counted from 0."
-)
+channel_option = click.option("--channel", type=click.IntRange(0), help="Use this channel alone, counted from 0.")
 solo_option = click.option("--solo", is_flag=True, help="The participant is alone: all speech counts.")
-interviewer_option = click.option(
-    "--interviewer", type=EXISTING_FILE, help="About 10 s of the interviewer alone."
-)
+interviewer_option = click.option("--interviewer", type=EXISTING_FILE, help="About 10 s of the interviewer alone.")
 report_option = click.option("--report", type=FILE, help="Write a one-page HTML report.")
 label_option = click.option("--label", help="The report's title.")
 

@@ -7,14 +7,7 @@ import click
 
 from madle.commands import shell
 from madle.commands.data import corpus_argument, tell_notes
-from madle.commands.training import (
-    make_recipe,
-    out_option,
-    recipe_option,
-    set_option,
-    split_option,
-    splits_named,
-)
+from madle.commands.training import make_recipe, out_option, recipe_option, set_option, split_option, splits_named
 from madle.errors import MadleError
 from madle.files import check_output, replacing
 from madle.studies.tables import TABLES
@@ -31,20 +24,14 @@ def _list_tables(context: click.Context, _: click.Parameter, wanted: bool) -> No
 
 @click.command()
 @corpus_argument
-@click.option(
-    "--table", "tables", required=True, multiple=True, metavar="NAME", help="V to XIII, or all. Repeatable."
-)
-@click.option(
-    "--list", is_flag=True, is_eager=True, expose_value=False, callback=_list_tables, help="Show all rows."
-)
+@click.option("--table", "tables", required=True, multiple=True, metavar="NAME", help="V to XIII, or all. Repeatable.")
+@click.option("--list", is_flag=True, is_eager=True, expose_value=False, callback=_list_tables, help="Show all rows.")
 @click.option("--seeds", type=click.IntRange(1), default=3)
 @recipe_option
 @set_option
 @click.option("--test", is_flag=True, help="Also report on the test split.")
 @click.option("--scheduler", metavar="ADDRESS", help="A Dask scheduler. Without it, local processes.")
-@click.option(
-    "--out", type=click.Path(file_okay=False, path_type=Path), default=".", help="The folder to write to."
-)
+@click.option("--out", type=click.Path(file_okay=False, path_type=Path), default=".", help="The folder to write to.")
 @shell.force_option
 def ablate(
     path: Path,
@@ -87,7 +74,7 @@ def ablate(
     results = run_study(
         names, examples, chosen, seeds, partial(run_on_cluster, scheduler) if scheduler else run_locally
     )
-    caption = f"Corpus `{corpus.name}`, recipe `{' '.join([recipe, *settings])}`. Quoted figures are the paper's, not measured here."
+    caption = f"Corpus `{corpus.name}`, recipe `{' '.join([recipe, *settings])}`."
     for name, records in results.items():
         click.echo(write_table(name, records, caption, out / f"table-{name}"))
     click.echo(f"Wrote Markdown, CSV and PNG files to {out}", err=True)
@@ -102,13 +89,7 @@ def ablate(
 @out_option
 @shell.force_option
 def plot(
-    figure: str,
-    path: Path,
-    model: Path | None,
-    baseline: Path | None,
-    split: str | None,
-    out: Path,
-    force: bool,
+    figure: str, path: Path, model: Path | None, baseline: Path | None, split: str | None, out: Path, force: bool
 ) -> None:
     """Draw the paper's figure 1 (similarity) or figure 5 (tsne), by default on the test split."""
     from madle.corpora import read_corpus
@@ -127,16 +108,12 @@ def plot(
     if other and other.front_end != checkpoint.front_end:
         raise MadleError("the two models have different segment lengths; train both with the same")
     split = corpus.split_to_report(split)
-    examples = [
-        item for item in load_examples(corpus, checkpoint.front_end, splits_named(split)) if item.scorable
-    ]
+    examples = [item for item in load_examples(corpus, checkpoint.front_end, splits_named(split)) if item.scorable]
     tell_notes(corpus)
     if not examples:
         raise MadleError(f"no recording in split {split} has 10 s of speech; see why with madle corpus")
     drawn = (
-        similarity_figure(checkpoint, examples)
-        if figure == "similarity"
-        else tsne_figure(checkpoint, examples, other)
+        similarity_figure(checkpoint, examples) if figure == "similarity" else tsne_figure(checkpoint, examples, other)
     )
     seen = len(met_before(examples, checkpoint.trained_on))
     drawn.suptitle(

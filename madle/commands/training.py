@@ -20,16 +20,10 @@ if TYPE_CHECKING:
 out_option = click.option("--out", type=shell.FILE, required=True, help="The file to write.")
 seed_option = click.option("--seed", type=click.IntRange(0, 2**31), default=0)
 recipe_option = click.option("--recipe", type=click.Choice(["default", "paper"]), default="default")
-set_option = click.option(
-    "--set", "settings", multiple=True, metavar="NAME=VALUE", help="Override a setting."
-)
-split_option = click.option(
-    "--split", type=click.Choice(["train", "dev", "test", "all"]), help="Use this split."
-)
+set_option = click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="Override a setting.")
+split_option = click.option("--split", type=click.Choice(["train", "dev", "test", "all"]), help="Use this split.")
 new_speakers_option = click.option(
-    "--new-speakers",
-    is_flag=True,
-    help="These are other people, even where an id equals a training speaker's.",
+    "--new-speakers", is_flag=True, help="These are other people, even where an id equals a training speaker's."
 )
 
 
@@ -39,9 +33,7 @@ def make_recipe(name: str, settings: tuple[str, ...]) -> "Recipe":
     if bad := [setting for setting in settings if "=" not in setting]:
         raise MadleError(f"--set takes NAME=VALUE, not {bad[0]!r}")
     pairs = (setting.split("=", 1) for setting in settings)
-    return RECIPES[name].with_settings(
-        {name.strip().replace("-", "_"): value.strip() for name, value in pairs}
-    )
+    return RECIPES[name].with_settings({name.strip().replace("-", "_"): value.strip() for name, value in pairs})
 
 
 @click.command()
@@ -54,9 +46,7 @@ def make_recipe(name: str, settings: tuple[str, ...]) -> "Recipe":
 @click.option("--terms", help="Its source and terms of use.")
 @click.option("--scale", help="What its scores are, if not PHQ-8.")
 @shell.force_option
-def train(
-    path: Path, out: Path, recipe: str, settings: tuple[str, ...], seed: int, force: bool, **card: str
-) -> None:
+def train(path: Path, out: Path, recipe: str, settings: tuple[str, ...], seed: int, force: bool, **card: str) -> None:
     """Train and calibrate a model. Run the same command again to resume it."""
     from madle.corpora import read_corpus
 
@@ -179,7 +169,7 @@ def calibrate(path: Path, model: Path, out: Path, split: str | None, new_speaker
 @click.command("train-voices")
 @click.argument("paths", nargs=-1, required=True, metavar="CORPUS...", type=click.Path(path_type=Path))
 @out_option
-@click.option("--steps", type=click.IntRange(1), default=8000)
+@click.option("--steps", type=click.IntRange(1), default=10_000)
 @seed_option
 @shell.force_option
 def train_voices(paths: tuple[Path, ...], out: Path, steps: int, seed: int, force: bool) -> None:
@@ -193,10 +183,7 @@ def train_voices(paths: tuple[Path, ...], out: Path, steps: int, seed: int, forc
 
     check_output(out, force)
     recordings = [
-        item
-        for path in paths
-        for item in read_corpus(path).recordings
-        if item.split == "train" and not item.turns
+        item for path in paths for item in read_corpus(path).recordings if item.split == "train" and not item.turns
     ]
     if len({recording.speaker for recording in recordings}) < 2:
         raise MadleError("the train splits need two or more speakers whose recordings have no other voice")

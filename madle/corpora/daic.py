@@ -34,9 +34,7 @@ def read_daic(folder: Folder) -> Corpus | None:
     labelled: dict[str, Row] = {}
     for split, name in LABEL_FILES[corpus.name].items():
         if name not in folder.by_name:
-            corpus.notes.append(
-                Note("left out", f"the {split} split", f"its scores are in {name}, which is missing")
-            )
+            corpus.notes.append(Note("left out", f"the {split} split", f"its scores are in {name}, which is missing"))
             continue
         for row in read_table(Source(folder.by_name[name]), COLUMNS, ("id", "score")):
             speaker = f"{row.number('id'):.0f}"
@@ -45,13 +43,9 @@ def read_daic(folder: Folder) -> Corpus | None:
             if first is row:
                 _add(corpus, folder, speaker, split, row)
             elif first.score() != row.score():
-                raise MadleError(
-                    f"{row.where}: speaker {speaker} has another score in {first.where}; keep one"
-                )
+                raise MadleError(f"{row.where}: speaker {speaker} has another score in {first.where}; keep one")
     on_disk = {match[1] for name in folder.by_name if (match := INTERVIEW_FILE.fullmatch(name))}
-    corpus.notes += [
-        Note("left out", speaker, "no label file scores it") for speaker in sorted(on_disk - {*labelled})
-    ]
+    corpus.notes += [Note("left out", speaker, "no label file scores it") for speaker in sorted(on_disk - {*labelled})]
     return corpus
 
 
@@ -68,9 +62,7 @@ def _add(corpus: Corpus, folder: Folder, speaker: str, split: str, row: Row) -> 
         for suffix in ("zip", "tar.gz", "tar"):
             if archive := folder.by_name.get(f"{speaker}_p.{suffix}"):
                 return Source(archive, name)
-        raise MadleError(
-            f"{row.where}: found neither {name} nor its {speaker}_P archive; add it, or delete the row"
-        )
+        raise MadleError(f"{row.where}: found neither {name} nor its {speaker}_P archive; add it, or delete the row")
 
     audio = find(f"{speaker}_AUDIO.wav")
     turns = find(f"{speaker}_{'TRANSCRIPT' if corpus.name == 'DAIC-WOZ' else 'Transcript'}.csv")

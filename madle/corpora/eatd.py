@@ -24,13 +24,9 @@ def read_eatd(folder: Folder) -> Corpus | None:
     for speaker, files in speakers.items():
         answers = tuple(files[name] for name in ANSWERS if name in files)
         if "new_label.txt" not in files or not answers:
-            corpus.notes.append(
-                Note("left out", speaker, f"it has no {'new_label.txt' if answers else 'answers'}")
-            )
+            corpus.notes.append(Note("left out", speaker, f"it has no {'new_label.txt' if answers else 'answers'}"))
             continue
-        corpus.notes += [
-            Note("noticed", speaker, f"it has no {name}") for name in ANSWERS if name not in files
-        ]
+        corpus.notes += [Note("noticed", speaker, f"it has no {name}") for name in ANSWERS if name not in files]
         where = f"{speaker}/new_label.txt"
         index = parse_number(read_text(files["new_label.txt"]).strip(), "SDS index", where)
         if not 25 <= index <= 100:

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from madle.audio.grid import MEL_BANDS, MIN_SPEECH_SECONDS, Floats, FrontEndConfig
-from madle.audio.marks import Marks, marks_from_spans
+from madle.audio.marks import Marks, Span, marks_from_spans
 from madle.corpora.records import Corpus, Note, Recording
 from madle.corpora.turns import participant_spans
 from madle.errors import MadleError
@@ -63,9 +63,7 @@ def load_examples(corpus: Corpus, front_end: FrontEndConfig, splits: Sequence[st
     """The features of these splits. What is corrected or left out is added to `corpus.notes`."""
     recordings = [recording for recording in corpus.recordings if recording.split in splits]
     with ThreadPoolExecutor(cores()) as threads:
-        files = dict(
-            zip(recordings, threads.map(lambda item: _file_for(item, front_end), recordings), strict=True)
-        )
+        files = dict(zip(recordings, threads.map(lambda item: _file_for(item, front_end), recordings), strict=True))
     missing = {
         file: recording
         for recording, file in files.items()
@@ -81,9 +79,7 @@ def load_examples(corpus: Corpus, front_end: FrontEndConfig, splits: Sequence[st
             continue
         example = Example(recording, file, front_end, **json.loads(file.with_suffix(".json").read_text()))
         if example.segments:
-            corpus.claim(
-                f"the same audio ({example.fingerprint[:8]})", recording.split, f"speaker {recording.speaker}"
-            )
+            corpus.claim(f"the same audio ({example.fingerprint[:8]})", recording.split, f"speaker {recording.speaker}")
         corpus.notes += [Note("corrected", recording.speaker, text) for text in example.corrections]
         if example.quality:
             corpus.notes.append(Note("noticed", recording.speaker, f"flagged {', '.join(example.quality)}"))
@@ -109,9 +105,7 @@ def _extract_all(missing: dict[Path, Recording], front_end: FrontEndConfig) -> d
     failures = {}
     with progress_bar() as bar, workers(len(missing)) as pool:
         bar.console.print(f"Caching features in {cache_folder('features')}", markup=False, soft_wrap=True)
-        futures = {
-            pool.submit(extract, recording, front_end, file): file for file, recording in missing.items()
-        }
+        futures = {pool.submit(extract, recording, front_end, file): file for file, recording in missing.items()}
         for future in bar.track(as_completed(futures), len(futures), description="Features"):
             try:
                 future.result()
@@ -129,7 +123,8 @@ def extract(recording: Recording, front_end: FrontEndConfig, file: Path) -> None
     from madle.audio.recording import listen
 
     torch.set_num_threads(1)
-    spans, corrections = [], []
+    spans: list[Span] = []
+    corrections: list[str] = []
     if recording.turns:
         spans, corrections = participant_spans(recording.turns, recording.audio[0].name, recording.speaker)
     listener = Listener(front_end, Marks(marks_from_spans(spans) if recording.turns else []))

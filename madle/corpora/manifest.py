@@ -43,7 +43,5 @@ def read_manifest(path: Path) -> Corpus:
 def _file(manifest: Path, row: Row, column: str) -> Source:
     path = manifest.parent / row[column].replace("\\", "/")
     if not path.is_file():
-        raise MadleError(
-            f"{row.where}: there is no file {row[column]!r}; paths count from the manifest's folder"
-        )
+        raise MadleError(f"{row.where}: there is no file {row[column]!r}; paths count from the manifest's folder")
     return Source(path.resolve())

@@ -99,17 +99,13 @@ class Corpus:
         self._first_seen: dict[str, tuple[str, str]] = {}
 
     def split_to_report(self, wanted: str | None) -> str:
-        return wanted or (
-            "test" if any(recording.split == "test" for recording in self.recordings) else "all"
-        )
+        return wanted or ("test" if any(recording.split == "test" for recording in self.recordings) else "all")
 
     def claim(self, subject: str, split: str, where: str) -> None:
         """Refuse a speaker or a file that is on both sides of a split. `where` names the row."""
         first_split, first_row = self._first_seen.setdefault(subject.casefold(), (split, where))
         if first_split != split:
-            raise MadleError(
-                f"{where}: {subject} is in {split}, but also in {first_split} ({first_row}); keep one"
-            )
+            raise MadleError(f"{where}: {subject} is in {split}, but also in {first_split} ({first_row}); keep one")
 
 
 class Folder:
@@ -122,6 +118,4 @@ class Folder:
             deeper = len(Path(parent).relative_to(root).parts) < 4
             folders[:] = sorted(name for name in folders if deeper and not name.startswith((".", "__MACOSX")))
             self.paths += [Path(parent, name) for name in sorted(files)]
-        self.by_name = {
-            path.name.lower(): path for path in sorted(self.paths, key=lambda path: -len(path.parts))
-        }
+        self.by_name = {path.name.lower(): path for path in sorted(self.paths, key=lambda path: -len(path.parts))}

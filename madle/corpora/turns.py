@@ -33,14 +33,10 @@ class Turn(NamedTuple):
     text: str = ""
 
 
-def participant_spans(
-    source: Source, audio_name: str, participant: str | None
-) -> tuple[list[Span], list[str]]:
+def participant_spans(source: Source, audio_name: str, participant: str | None) -> tuple[list[Span], list[str]]:
     """Sorted, disjoint spans, and what had to be corrected. Overlaps with other speakers are cut out."""
     turns = (
-        _read_rttm(source, Path(audio_name).stem)
-        if source.name.lower().endswith(".rttm")
-        else _read_transcript(source)
+        _read_rttm(source, Path(audio_name).stem) if source.name.lower().endswith(".rttm") else _read_transcript(source)
     )
     name = _participant_among({turn.speaker for turn in turns}, participant, source)
     corrections = []

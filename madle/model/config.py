@@ -37,8 +37,4 @@ class ModelConfig(Settings):
         """The settings, as `name=value`, for which there is no incremental step."""
         free = ("layers", "dropout", "top_k", "bank_size")
         paper = vars(ModelConfig())
-        return [
-            f"{name}={value}"
-            for name, value in vars(self).items()
-            if name not in free and value != paper[name]
-        ]
+        return [f"{name}={value}" for name, value in vars(self).items() if name not in free and value != paper[name]]

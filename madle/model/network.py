@@ -83,7 +83,4 @@ class Network(nn.Module):
 
     def score(self, query: Tensor, recalled: Tensor | None, dynamics: Tensor | None) -> Tensor:
         """[B]"""
-        return (
-            self.head(self.fuse(query, recalled, dynamics))[:, 0].float() * self.label_scale
-            + self.label_centre
-        )
+        return self.head(self.fuse(query, recalled, dynamics))[:, 0].float() * self.label_scale + self.label_centre

@@ -20,9 +20,7 @@ class Block(nn.Module):
         """[B, T, width] -> [B, T, width]"""
         if tokens.shape[1] == 1:  # a lone token attends to itself, whatever its query and key
             values = slice(2 * tokens.shape[2], None)
-            return self.finish(
-                tokens, F.linear(tokens, self.qkv.weight[values], self.qkv.bias[values])[:, None]
-            )
+            return self.finish(tokens, F.linear(tokens, self.qkv.weight[values], self.qkv.bias[values])[:, None])
         return self.finish(tokens, F.scaled_dot_product_attention(*self.heads(tokens), is_causal=causal))
 
     def windowed(self, tokens: Tensor, window: int) -> Tensor:
@@ -35,9 +33,7 @@ class Block(nn.Module):
             seen = slice(max(0, start - window), new.stop)
             age = position[new, None] - position[seen]
             visible = (age >= 0) & (age < window)
-            parts.append(
-                F.scaled_dot_product_attention(query[:, :, new], key[:, :, seen], value[:, :, seen], visible)
-            )
+            parts.append(F.scaled_dot_product_attention(query[:, :, new], key[:, :, seen], value[:, :, seen], visible))
         return self.finish(tokens, torch.cat(parts, 2))
 
     def heads(self, tokens: Tensor) -> tuple[Tensor, Tensor, Tensor]:

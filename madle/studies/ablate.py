@@ -23,9 +23,7 @@ def run_study(
     names: Sequence[str], examples: Sequence[Example], recipe: Recipe, seeds: int, run: Runner
 ) -> dict[str, list[dict[str, Any]]]:
     """For each table, a record for each row on dev, and on test if `examples` hold that split."""
-    train, dev, test = (
-        [e for e in examples if e.recording.split == split] for split in ("train", "dev", "test")
-    )
+    train, dev, test = ([e for e in examples if e.recording.split == split] for split in ("train", "dev", "test"))
     if not dev and train:
         dev = folds_of(train, HELD_OUT_FOLDS, 0)[0]
         train = without(train, dev)
@@ -34,9 +32,7 @@ def run_study(
     held_out = [example for example in [*dev, *test] if example.scorable]
     is_test = np.array([example.recording.split == "test" for example in held_out], bool)
     if is_test.all():
-        raise MadleError(
-            "no dev speaker has the 10 s of speech that an estimate needs; see why with madle corpus"
-        )
+        raise MadleError("no dev speaker has the 10 s of speech that an estimate needs; see why with madle corpus")
 
     def jobs_of(row: Row) -> list[Job]:
         own = replace(recipe.with_settings(row.overrides), folds=0)
@@ -50,9 +46,7 @@ def run_study(
     speakers = np.array([example.recording.speaker for example in held_out])
 
     def errors_of(row: Row) -> Array:
-        errors: Array = (
-            np.array([[scores[-1] for scores in results[job.key]] for job in jobs_of(row)]) - labels
-        )
+        errors: Array = np.array([[scores[-1] for scores in results[job.key]] for job in jobs_of(row)]) - labels
         return errors
 
     full = errors_of(Row("", ""))
@@ -82,9 +76,7 @@ def compare(errors: Array, full: Array, speakers: Sequence[str]) -> dict[str, An
     """Both are [seeds, recordings]. The difference is paired, and its interval resamples speakers and seeds."""
     seeds = len(errors)
     by_speaker = speaker_weights(speakers)
-    by_seed = np.vstack(
-        [np.ones(seeds), np.random.default_rng(1).multinomial(seeds, [1 / seeds] * seeds, RESAMPLES)]
-    )
+    by_seed = np.vstack([np.ones(seeds), np.random.default_rng(1).multinomial(seeds, [1 / seeds] * seeds, RESAMPLES)])
     differences = ((by_seed @ (abs(errors) - abs(full))) * by_speaker).sum(1) / (seeds * by_speaker.sum(1))
     difference = with_interval(differences)
     assert difference is not None

@@ -29,13 +29,9 @@ def run_on_cluster(address: str, jobs: Sequence[Job]) -> list[list[list[float]]]
     with client, progress_bar() as bar:
         if not client.nthreads():
             bar.console.print("Waiting for the cluster's first worker")
-        futures = [
-            client.submit(_run_on_worker, job, job.folder.parents[1], key=f"madle-{job.key}") for job in jobs
-        ]
+        futures = [client.submit(_run_on_worker, job, job.folder.parents[1], key=f"madle-{job.key}") for job in jobs]
         try:
-            for future in bar.track(
-                as_completed(futures, loop=client.loop), len(futures), description="Runs"
-            ):
+            for future in bar.track(as_completed(futures, loop=client.loop), len(futures), description="Runs"):
                 future.result()
         except KilledWorker:
             raise MadleError(

@@ -31,9 +31,7 @@ def similarity_figure(model: Checkpoint, examples: Sequence[Example]) -> Figure:
     figure = Figure((11, 2.8), layout="constrained")
     *singles, overall = figure.subplots(1, min(EXAMPLES, len(curves)) + 1, sharey=True)
     for number, (axes, curve) in enumerate(zip(singles, curves, strict=False), 1):
-        axes.bar(
-            np.arange(len(curve)) * model.front_end.segment_seconds, curve, model.front_end.segment_seconds
-        )
+        axes.bar(np.arange(len(curve)) * model.front_end.segment_seconds, curve, model.front_end.segment_seconds)
         axes.set(title=f"Recording {number}", xlabel="Seconds of speech")
     singles[0].set_ylabel("Cosine with the GRU output")
     share = np.linspace(0, 1, 21)
@@ -52,15 +50,11 @@ def tsne_figure(model: Checkpoint, examples: Sequence[Example], baseline: Checkp
     from sklearn.manifold import TSNE
 
     if len(examples) < 5:
-        raise MadleError(
-            f"t-SNE needs 5 or more recordings with 10 s of speech, and there are {len(examples)}"
-        )
+        raise MadleError(f"t-SNE needs 5 or more recordings with 10 s of speech, and there are {len(examples)}")
     ends = [_pass(model, example)[1] for example in examples]
     alone = [_pass(baseline, example)[1] for example in examples] if baseline else ends
     panels = {
-        f"Without memory ({'a separate model' if baseline else 'the GRU output'})": [
-            end.query for end in alone
-        ],
+        f"Without memory ({'a separate model' if baseline else 'the GRU output'})": [end.query for end in alone],
         "With memory": [model.network.fuse(*end) for end in ends],
     }
     bands = np.array([band(example.recording.score) for example in examples])
@@ -71,9 +65,7 @@ def tsne_figure(model: Checkpoint, examples: Sequence[Example], baseline: Checkp
         )
         for place, name in enumerate(BANDS):
             colour = colormaps["viridis"](place / (len(BANDS) - 1))
-            axes.scatter(
-                *points[bands == name].T, color=colour, marker="os^Dv"[place], label=name.replace("_", " ")
-            )
+            axes.scatter(*points[bands == name].T, color=colour, marker="os^Dv"[place], label=name.replace("_", " "))
         axes.set(title=title, xticks=[], yticks=[])
     figure.legend(*axes.get_legend_handles_labels(), loc="outside right center", title="Band of the label")
     return figure

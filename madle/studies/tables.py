@@ -11,9 +11,7 @@ class Row(NamedTuple):
 
     @property
     def overrides(self) -> dict[str, str]:
-        return {
-            name: value for name, _, value in (setting.partition("=") for setting in self.settings.split())
-        }
+        return {name: value for name, _, value in (setting.partition("=") for setting in self.settings.split())}
 
 
 class Table(NamedTuple):
@@ -26,13 +24,8 @@ NO_MEMORY = "memory=none dynamic=false"
 OURS = 4.31, 5.49
 
 
-def _backbone(
-    name: str, settings: str, without: tuple[float, float], with_: tuple[float, float]
-) -> list[Row]:
-    return [
-        Row(f"{name}, no memory", f"{settings} {NO_MEMORY}", *without),
-        Row(f"{name}, memory", settings, *with_),
-    ]
+def _backbone(name: str, settings: str, without: tuple[float, float], with_: tuple[float, float]) -> list[Row]:
+    return [Row(f"{name}, no memory", f"{settings} {NO_MEMORY}", *without), Row(f"{name}, memory", settings, *with_)]
 
 
 def _sweep(symbol: str, setting: str, figures: dict[float, tuple[float, float]]) -> list[Row]:
@@ -81,12 +74,7 @@ TABLES = {
         ],
     ),
     "IX": Table(
-        "Loss",
-        [
-            Row("MAE", "loss=mae", 4.39, 5.84),
-            Row("RMSE", "loss=rmse", 4.51, 5.62),
-            Row("Smooth L1", "", *OURS),
-        ],
+        "Loss", [Row("MAE", "loss=mae", 4.39, 5.84), Row("RMSE", "loss=rmse", 4.51, 5.62), Row("Smooth L1", "", *OURS)]
     ),
     "X": Table(
         "Backbones",
@@ -119,12 +107,8 @@ TABLES = {
     "XIII": Table(
         "Memory length, in segments",
         [
-            *_sweep(
-                "L", "bank_size", {5: (4.73, 5.98), 10: (4.56, 5.79), 15: (4.41, 5.67), 20: (4.46, 5.65)}
-            ),
-            *_sweep(
-                "L", "bank_size", {25: (4.35, 5.66), 30: (4.30, 5.51), 35: (4.33, 5.47), 40: (4.29, 5.56)}
-            ),
+            *_sweep("L", "bank_size", {5: (4.73, 5.98), 10: (4.56, 5.79), 15: (4.41, 5.67), 20: (4.46, 5.65)}),
+            *_sweep("L", "bank_size", {25: (4.35, 5.66), 30: (4.30, 5.51), 35: (4.33, 5.47), 40: (4.29, 5.56)}),
             Row("Whole bank", ""),
         ],
     ),

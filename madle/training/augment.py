@@ -29,11 +29,7 @@ def _curve(power: Tensor, knots: int) -> Tensor:
 
 def _flicker(power: Tensor) -> Tensor:
     """Standard normal values for every frame and band. One draw, read at shifts, serves the batch."""
-    return (
-        torch.randn(len(power) + power.shape[1] - 1, MEL_BANDS, device=power.device)
-        .unfold(0, power.shape[1], 1)
-        .mT
-    )
+    return torch.randn(len(power) + power.shape[1] - 1, MEL_BANDS, device=power.device).unfold(0, power.shape[1], 1).mT
 
 
 def level(power: Tensor) -> Tensor:
@@ -55,9 +51,7 @@ def reverberation(power: Tensor) -> Tensor:
 
 def noise(power: Tensor) -> Tensor:
     """Steady noise of a random colour, 12 to 40 dB under the speech."""
-    colour = (HERTZ.to(power.device) / 1000) ** _uniform(power, -1.5, 0.2) * _from_decibels(
-        3 * _curve(power, 8)
-    )
+    colour = (HERTZ.to(power.device) / 1000) ** _uniform(power, -1.5, 0.2) * _from_decibels(3 * _curve(power, 8))
     size = level(power) / level(colour) * _from_decibels(_uniform(power, -40, -12))
     return torch.addcmul(power, size * colour, (0.7 * _flicker(power) - 0.25).exp())
 
@@ -94,6 +88,4 @@ def augment(mel: Tensor, chances: dict[str, float], gain_db: float) -> Tensor:
     power = (mel.exp() - FLOOR).clamp(min=1e-12)
     before = level(power)
     power = degrade(power, chances)
-    return (
-        power * (before / level(power) * _from_decibels(_uniform(power, -gain_db, gain_db))) + FLOOR
-    ).log()
+    return (power * (before / level(power) * _from_decibels(_uniform(power, -gain_db, gain_db))) + FLOOR).log()

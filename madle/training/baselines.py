@@ -30,6 +30,4 @@ def fit_baselines(train: Sequence[Example]) -> dict[str, Any]:
 
 
 def ridge_score(baselines: dict[str, Any], example: Example) -> float:
-    return float(
-        np.clip(np.dot(baselines["ridge_weights"], example.statistics) + baselines["ridge_intercept"], 0, 24)
-    )
+    return float(np.clip(np.dot(baselines["ridge_weights"], example.statistics) + baselines["ridge_intercept"], 0, 24))

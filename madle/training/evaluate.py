@@ -25,25 +25,17 @@ def unseen(model: Checkpoint, corpus: Corpus, examples: Sequence[Example], by_id
         cure = "use other speakers"
         if met_before(examples, model.trained_on, by_id=False) != seen:
             cure += ", or --new-speakers if these only share their ids"
-        raise MadleError(
-            f"the model was trained on all {len(seen)} of these speakers, so none can count; {cure}"
-        )
-    corpus.notes += [
-        Note("left out", speaker, "the model was trained on this speaker") for speaker in sorted(seen)
-    ]
+        raise MadleError(f"the model was trained on all {len(seen)} of these speakers, so none can count; {cure}")
+    corpus.notes += [Note("left out", speaker, "the model was trained on this speaker") for speaker in sorted(seen)]
     return [example for example in examples if example.recording.speaker not in seen]
 
 
 def _scored(model: Checkpoint, examples: Sequence[Example]) -> list[Scored]:
     if not any(example.scorable for example in examples):
-        raise MadleError(
-            "no recording has the 10 s of speech that an estimate needs; see why with madle corpus"
-        )
+        raise MadleError("no recording has the 10 s of speech that an estimate needs; see why with madle corpus")
     network = model.network.to(best_device())
     return [
-        Scored(item, predict(network, item, DURATIONS), model.card["baselines"])
-        for item in examples
-        if item.scorable
+        Scored(item, predict(network, item, DURATIONS), model.card["baselines"]) for item in examples if item.scorable
     ]
 
 

@@ -30,11 +30,7 @@ def best_device() -> torch.device:
 
 def fast_products(device: torch.device, wanted: bool = True) -> torch.autocast:
     """Matrix products in bfloat16, where the hardware has them. Emulated, they are slower than float32."""
-    native = (
-        torch.cuda.is_bf16_supported(False)
-        if device.type == "cuda"
-        else torch.cpu._is_avx512_bf16_supported()
-    )
+    native = torch.cuda.is_bf16_supported(False) if device.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
     return torch.autocast(device.type, torch.bfloat16, enabled=wanted and native)
 
 
@@ -46,9 +42,7 @@ def rate_share(step: int, steps: int, warm_up: float) -> float:
 def loss_of(recipe: Recipe, scores: Tensor, labels: Tensor) -> Tensor:
     if recipe.loss == "rmse":
         return (F.mse_loss(scores, labels) + 1e-8).sqrt()
-    return F.smooth_l1_loss(
-        scores, labels, beta=recipe.beta if recipe.loss == "smooth_l1" else 0.0
-    )  # equation 12
+    return F.smooth_l1_loss(scores, labels, beta=recipe.beta if recipe.loss == "smooth_l1" else 0.0)  # equation 12
 
 
 class Trainer:
@@ -91,9 +85,7 @@ class Trainer:
         # Seeded by the epoch, so that a resumed run draws what an unbroken one would.
         random = np.random.default_rng([self.seed, self.epoch])
         torch.manual_seed(int(random.integers(2**62)))
-        batches = np.array_split(
-            random.permutation(len(self.train)), math.ceil(len(self.train) / recipe.batch_size)
-        )
+        batches = np.array_split(random.permutation(len(self.train)), math.ceil(len(self.train) / recipe.batch_size))
         self.network.train()
         for step, batch in enumerate(batches, self.epoch * len(batches)):
             share = rate_share(step, recipe.epochs * len(batches), recipe.warm_up)
@@ -110,9 +102,7 @@ class Trainer:
                     mean.lerp_(value, 1 / self.averaged)
         if recipe.keep == "best_dev":
             self.network.eval()
-            error = float(
-                np.mean([abs(predict(self.network, item)[-1] - item.recording.score) for item in self.dev])
-            )
+            error = float(np.mean([abs(predict(self.network, item)[-1] - item.recording.score) for item in self.dev]))
             if error < self.best_error:
                 self.best, self.best_error = {name: value.clone() for name, value in weights.items()}, error
 
@@ -129,10 +119,7 @@ class Trainer:
             if recipe.gain_db or any(recipe.chances.values()):
                 mel = augment(mel.flatten(1, 2), recipe.chances, recipe.gain_db).reshape(mel.shape)
             earliest = min(mel.shape[1], MIN_SPEECH_SECONDS // recipe.front_end.segment_seconds)
-            ends = [
-                *sorted(random.integers(earliest, mel.shape[1] + 1, recipe.prefixes).tolist()),
-                mel.shape[1],
-            ]
+            ends = [*sorted(random.integers(earliest, mel.shape[1] + 1, recipe.prefixes).tolist()), mel.shape[1]]
             with fast_products(self.device, recipe.precision == "auto"):
                 scores.append(self.network(mel, ends))
         labels = torch.tensor([[example.recording.score] for example in batch], device=self.device)
@@ -150,11 +137,8 @@ class Trainer:
         recipe, frames = self.recipe, self.recipe.front_end.segment_frames
         seconds = 1 / random.uniform(1 / recipe.longest_crop, 1 / recipe.shortest_crop)
         count = max(2, round(seconds / recipe.front_end.segment_seconds))
-        crops = [
-            example.frames(int(random.integers(example.segments * frames)), count * frames)
-            for example in batch
-        ]
-        return torch.from_numpy(np.stack(crops)).unflatten(1, (count, frames))
+        crops = [example.frames(int(random.integers(example.segments * frames)), count * frames) for example in batch]
+        return torch.from_numpy(np.stack(crops)).view(len(batch), count, frames, MEL_BANDS)
 
     def _state(self) -> dict[str, Any]:
         plain = {name: getattr(self, name) for name in ("epoch", "average", "averaged", "best", "best_error")}
@@ -172,9 +156,7 @@ def _network_for(recipe: Recipe, train: Sequence[Example]) -> Network:
     means, deviations = torch.tensor([example.statistics for example in train]).split(MEL_BANDS, 1)
     labels = torch.tensor([example.recording.score for example in train])
     network.encoder.band_mean.copy_(means.mean(0))
-    network.encoder.band_scale.copy_(
-        (deviations.square().mean(0) + means.var(0, correction=0)).clamp(min=1).rsqrt()
-    )
+    network.encoder.band_scale.copy_((deviations.square().mean(0) + means.var(0, correction=0)).clamp(min=1).rsqrt())
     network.label_centre.copy_(labels.median())
     network.label_scale.copy_(labels.std(correction=0).clamp(min=1))
     network.head.weight.data *= 0.1

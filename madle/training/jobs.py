@@ -35,8 +35,7 @@ class Job:
     @property
     def key(self) -> str:
         sets = [
-            [(item.file.stem, item.recording.score) for item in part]
-            for part in (self.train, self.dev, self.held_out)
+            [(item.file.stem, item.recording.score) for item in part] for part in (self.train, self.dev, self.held_out)
         ]
         text = json.dumps([version("madle"), self.recipe.flat(), self.seed, sets, self.keeps_weights])
         return hashlib.sha256(text.encode()).hexdigest()[:32]

@@ -39,10 +39,7 @@ def with_interval(values: Array) -> dict[str, Any] | None:
     resampled = values[1:][np.isfinite(values[1:])]
     if not np.isfinite(values[0]) or not len(resampled):
         return None
-    return {
-        "value": round(float(values[0]), 3),
-        "interval": np.quantile(resampled, [0.025, 0.975]).round(3).tolist(),
-    }
+    return {"value": round(float(values[0]), 3), "interval": np.quantile(resampled, [0.025, 0.975]).round(3).tolist()}
 
 
 def accuracy(scores: Array, labels: Array, weights: Array) -> dict[str, Any]:
@@ -73,10 +70,7 @@ def _group(calibration: Calibration, cases: Sequence[tuple[float, float, float]]
         "coverage": (low <= labels) & (labels <= high),
         "width": high - low,
     }
-    return {
-        "recordings": len(cases),
-        **{name: round(float(values.mean()), 3) for name, values in measures.items()},
-    }
+    return {"recordings": len(cases), **{name: round(float(values.mean()), 3) for name, values in measures.items()}}
 
 
 def measure(scored: Sequence[Scored], calibration: Calibration, unscored: int) -> dict[str, Any]:
@@ -92,18 +86,14 @@ def measure(scored: Sequence[Scored], calibration: Calibration, unscored: int) -
         "ridge": np.array([ridge_score(item.baselines, item.example) for item in scored]),
     }
     ends = [(item.scores[-1], item.example.recording.score, item.example.seconds) for item in scored]
-    constant = Calibration(
-        half_widths=[float(np.mean([item.baselines["median_half_width"] for item in scored]))]
-    )
+    constant = Calibration(half_widths=[float(np.mean([item.baselines["median_half_width"] for item in scored]))])
     varies = np.ptp(labels) > 0 and np.ptp(scores["model"]) > 0
     return {
         "recordings": len(scored),
         "speakers": len({recording.speaker for recording in recordings}),
         "no_estimate": unscored,
         **{name: accuracy(values, labels, weights) for name, values in scores.items()},
-        "spearman": round(float(np.corrcoef(rankdata([scores["model"], labels], axis=1))[0, 1]), 3)
-        if varies
-        else None,
+        "spearman": round(float(np.corrcoef(rankdata([scores["model"], labels], axis=1))[0, 1]), 3) if varies else None,
         "at_end": _group(calibration, ends),
         "constant_interval": _group(
             constant, [(c, y, DURATIONS[0]) for c, y in zip(scores["constant"], labels, strict=True)]
@@ -119,9 +109,7 @@ def measure(scored: Sequence[Scored], calibration: Calibration, unscored: int) -
             for row, seconds in enumerate(DURATIONS)
             if (
                 cases := [
-                    (s.scores[row], s.example.recording.score, seconds)
-                    for s in scored
-                    if row < len(s.scores) - 1
+                    (s.scores[row], s.example.recording.score, seconds) for s in scored if row < len(s.scores) - 1
                 ]
             )
         },

@@ -11,8 +11,7 @@ from madle.model.network import Network
 @torch.no_grad()
 def predict(network: Network, example: Example, durations: Sequence[int] = ()) -> list[float]:
     """The score after each of `durations` seconds of speech that the recording reaches, then at its end."""
-    ends = [
-        seconds // example.front_end.segment_seconds for seconds in durations if seconds <= example.seconds
-    ]
+    ends = [seconds // example.front_end.segment_seconds for seconds in durations if seconds <= example.seconds]
     mel = torch.from_numpy(example.whole()).to(network.label_centre.device)
-    return network(mel[None], [*ends, example.segments])[0].clamp(0, 24).tolist()
+    scores: torch.Tensor = network(mel[None], [*ends, example.segments])
+    return scores[0].clamp(0, 24).tolist()

@@ -44,7 +44,9 @@ class Recipe(Settings):
     codec: float = 0.1
 
     def check(self) -> None:
-        self.require(min(self.epochs, self.batch_size, self.gate_memory) >= 1, "epochs, batch_size and gate_memory >= 1")
+        self.require(
+            min(self.epochs, self.batch_size, self.gate_memory) >= 1, "epochs, batch_size and gate_memory >= 1"
+        )
         self.require(self.learning_rate > 0, "learning_rate > 0")
         for name in ("weight_decay", "clip_norm", "beta", "prefixes", "gain_db"):
             self.require(getattr(self, name) >= 0, f"{name} >= 0")

@@ -29,9 +29,7 @@ def folds_of(examples: Sequence[Example], count: int, seed: int) -> list[list[Ex
         groups[find(example.recording.speaker)].append(example)
     shuffled = [groups[name] for name in np.random.default_rng(seed).permutation(sorted(groups))]
     ranked = sorted(shuffled, key=lambda own: own[0].recording.score)
-    return [
-        [example for own in ranked[fold::count] for example in own] for fold in range(min(count, len(ranked)))
-    ]
+    return [[example for own in ranked[fold::count] for example in own] for fold in range(min(count, len(ranked)))]
 
 
 def without(examples: Sequence[Example], fold: Sequence[Example]) -> list[Example]:

@@ -23,16 +23,12 @@ def markdown(rows: Sequence[Sequence[str]]) -> str:
 
 
 def with_range(measure: dict[str, Any] | None) -> str:
-    return (
-        "{:.2f} ({:.2f} to {:.2f})".format(measure["value"], *measure["interval"]) if measure else "undefined"
-    )
+    return "{:.2f} ({:.2f} to {:.2f})".format(measure["value"], *measure["interval"]) if measure else "undefined"
 
 
 def measures_tables(result: dict[str, Any]) -> tuple[Table, Table]:
     accuracy = [["With 95% intervals", *PREDICTORS.values()]]
-    accuracy += [
-        [title, *(with_range(result[who][name]) for who in PREDICTORS)] for name, title in MEASURES.items()
-    ]
+    accuracy += [[title, *(with_range(result[who][name]) for who in PREDICTORS)] for name, title in MEASURES.items()]
     if quoted := result.get("quoted_from_paper"):
         for row, cell in zip(
             accuracy, ["The paper (quoted)", *(str(quoted.get(name, "")) for name in MEASURES)], strict=True

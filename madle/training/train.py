@@ -17,15 +17,11 @@ from madle.training.speakers import folds_of, record_of, speakers_of, without
 SPARE_SPEAKERS = 1000  # from this many, one fold is held out for good, in place of cross-validation
 
 
-def split_for_selection(
-    recipe: Recipe, examples: Sequence[Example], seed: int
-) -> tuple[list[Example], list[Example]]:
+def split_for_selection(recipe: Recipe, examples: Sequence[Example], seed: int) -> tuple[list[Example], list[Example]]:
     """The recordings to train on, and those that choose the epoch. Without a choice, dev trains too."""
     usable = [example for example in examples if example.segments]
     if len(speakers_of(usable)) < 3:
-        raise MadleError(
-            f"only {len(speakers_of(usable))} training speaker(s) have speech; see why with madle corpus"
-        )
+        raise MadleError(f"only {len(speakers_of(usable))} training speaker(s) have speech; see why with madle corpus")
     if recipe.keep == "last":
         return usable, []
     dev = [example for example in usable if example.recording.split == "dev"] or folds_of(usable, 5, seed)[0]

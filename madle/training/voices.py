@@ -23,7 +23,7 @@ from madle.corpora.records import Recording
 from madle.training.augment import degrade
 from madle.training.fit import fast_products, rate_share
 
-SPEEDS = (0.84, 0.92, 1.0, 1.09, 1.18)
+SPEEDS = (0.78, 0.83, 0.885, 0.94, 1.0, 1.06, 1.13, 1.2, 1.28)
 CHANCES = {"reverberation": 0.6, "microphone": 0.9, "noise": 0.5, "band_limit": 0.15, "codec": 0.1}
 BATCH, CROP_BLOCKS = 96, 3
 MARGIN, SCALE = 0.2, 24.0
@@ -35,21 +35,17 @@ def _speech_cells(audio: Floats, analyse: Analyser) -> tuple[Tensor, Tensor]:
     cutter.add(audio)
     while cutter.ready:
         [(found, state)] = analyse([cutter.take(BATCH_BLOCKS)], [state])
-        blocks += [
-            (block.sound.mel, block.speech) for block in found if block.sound and sum(block.speech) > 3
-        ]
+        blocks += [(block.sound.mel, block.speech) for block in found if block.sound and sum(block.speech) > 3]
     mel = np.array([mel for mel, _ in blocks], np.float32).reshape(-1, CELL_FRAMES, MEL_BANDS)
     return torch.from_numpy(mel).bfloat16(), torch.tensor([speech for _, speech in blocks]).flatten()
 
 
-def train_voices(
-    recordings: Sequence[Recording], steps: int, seed: int, advance: Callable[[], None]
-) -> VoiceEncoder:
+def train_voices(recordings: Sequence[Recording], steps: int, seed: int, advance: Callable[[], None]) -> VoiceEncoder:
     """Calls `advance` after each recording and each step."""
     torch.manual_seed(seed)
     random = np.random.default_rng(seed)
     encoder, crop = VoiceEncoder(), CROP_BLOCKS * BLOCK_CELLS
-    analyse = Analyser(encoder)
+    analyse = Analyser(encoder.eval())
     classes: dict[tuple[str, float], int] = {}
     voices = []
     for recording in recordings:
@@ -60,6 +56,7 @@ def train_voices(
                 voices.append((mel, speech, classes.setdefault((recording.speaker, speed), len(classes))))
         advance()
 
+    encoder.train()
     centres = torch.nn.Parameter(torch.randn(len(classes), PRINT_WIDTH) * 0.1)
     optimiser = torch.optim.AdamW([*encoder.parameters(), centres], weight_decay=0.1, fused=True)
     shares = np.sqrt([len(mel) for mel, _, _ in voices])
@@ -67,22 +64,17 @@ def train_voices(
         chosen = [voices[index] for index in random.choice(len(voices), BATCH, p=shares / shares.sum())]
         starts = random.integers([len(mel) - crop for mel, _, _ in chosen])
         crops = [
-            (mel[at : at + crop], speech[at : at + crop])
-            for (mel, speech, _), at in zip(chosen, starts, strict=True)
+            (mel[at : at + crop], speech[at : at + crop]) for (mel, speech, _), at in zip(chosen, starts, strict=True)
         ]
         mel, speech = (torch.stack(part) for part in zip(*crops, strict=True))
         power = degrade(mel.flatten(1, 2).float() + 1e-14, CHANCES)
         with fast_products(power.device):
-            prints = encoder(
-                power.reshape(BATCH * CROP_BLOCKS, -1, MEL_BANDS), speech.reshape(-1, BLOCK_CELLS)
-            )
+            prints = encoder(power.reshape(BATCH * CROP_BLOCKS, -1, MEL_BANDS), speech.reshape(-1, BLOCK_CELLS))
         prints = prints.float().unflatten(0, (BATCH, CROP_BLOCKS))
 
         # Additive-margin softmax on each crop's print; single blocks, which say less, get no margin.
         labels = torch.tensor([label for _, _, label in chosen])
-        cosines = (
-            F.normalize(torch.cat([prints.sum(1, keepdim=True), prints], 1), dim=2) @ F.normalize(centres).T
-        )
+        cosines = F.normalize(torch.cat([prints.sum(1, keepdim=True), prints], 1), dim=2) @ F.normalize(centres).T
         margin = MARGIN * min(1.0, 4 * step / steps) * F.one_hot(labels, len(classes))
         loss = F.cross_entropy(SCALE * (cosines[:, 0] - margin), labels)
         loss += F.cross_entropy(SCALE * cosines[:, 1:].flatten(0, 1), labels.repeat_interleave(CROP_BLOCKS))

@@ -11,9 +11,7 @@ pytest.importorskip("triton")
 
 def test_kernels_compile_for_sm80_and_sm90_without_spills(tmp_path):
     env = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path), "PYTHONPATH": str(ROOT)}
-    builds = list(
-        map(json.loads, run("python", Path(__file__).with_name("compiled.py"), env=env).stdout.splitlines())
-    )
+    builds = list(map(json.loads, run("python", Path(__file__).with_name("compiled.py"), env=env).stdout.splitlines()))
     assert len(builds) == 12
     assert [build for build in builds if build["spilled"]] == []
     assert all(build["vector_loads"] for build in builds if build["kernel"] == "scan_kernel")

@@ -24,10 +24,7 @@ def seeded_with_poisoned_allocations():
 def plain_topk(query, bank, lengths, k):
     similarity, index = [], []
     for q, rows, length in zip(query.double(), bank.double(), lengths.tolist(), strict=True):
-        cosines = [
-            float(q @ row / (q.norm() * row.norm())) if q.any() and row.any() else 0.0
-            for row in rows[:length]
-        ]
+        cosines = [float(q @ row / (q.norm() * row.norm())) if q.any() and row.any() else 0.0 for row in rows[:length]]
         best = sorted(range(len(cosines)), key=lambda row: -cosines[row])[:k]
         index.append(best + [-1] * (k - len(best)))
         similarity.append([cosines[row] for row in best] + [-torch.inf] * (k - len(best)))
@@ -49,11 +46,7 @@ def check_topk(backend, query, bank, lengths, k, slots=None, unit_rows=False, to
     ("rows", "width", "k"), [(1, 2, 1), (3, 7, 5), (33, 256, 5), (129, 100, 9), (300, 300, 5), (700, 16, 40)]
 )
 def test_topk_on_ragged_banks_whose_unused_rows_hold_anything(backend, rows, width, k):
-    query, bank, lengths = (
-        torch.randn(4, width),
-        torch.randn(4, rows, width),
-        torch.tensor([rows, 0, rows // 2, 1]),
-    )
+    query, bank, lengths = (torch.randn(4, width), torch.randn(4, rows, width), torch.tensor([rows, 0, rows // 2, 1]))
     for own, length, junk in zip(bank, lengths, [0, torch.nan, torch.inf, 1e30], strict=True):
         own[length:] = junk
     check_topk(backend, query, bank, lengths, k)
@@ -72,9 +65,7 @@ def test_ties_go_to_the_lower_index_and_zero_vectors_score_zero(backend):
 @backends
 def test_topk_reads_unit_rows_in_place_through_slots(backend):
     bank = F.normalize(torch.randn(5, 192, 64), dim=-1)[:, :150]
-    check_topk(
-        backend, torch.randn(3, 64), bank, torch.tensor([150, 2, 77]), 5, torch.tensor([4, 0, 2]), True
-    )
+    check_topk(backend, torch.randn(3, 64), bank, torch.tensor([150, 2, 77]), 5, torch.tensor([4, 0, 2]), True)
 
 
 @backends
@@ -100,9 +91,7 @@ def test_diff_encode(backend, shape):
     maps = (torch.einsum("btdk,ck->btcd", taps, weight[:, 0].double()) + bias[:, None]).relu()
     expected = maps[..., : 7 * windows].unflatten(3, (windows, 7)).amax(4).flatten(2)
     found = diff_encode(x.to(DEVICE), weight.to(DEVICE), bias.to(DEVICE), backend)
-    torch.testing.assert_close(
-        found.cpu().double(), expected, atol=1e-5 if DEVICE.type == "cpu" else 1e-2, rtol=0
-    )
+    torch.testing.assert_close(found.cpu().double(), expected, atol=1e-5 if DEVICE.type == "cpu" else 1e-2, rtol=0)
 
 
 def test_bad_calls_name_their_cause():

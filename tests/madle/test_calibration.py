@@ -55,28 +55,18 @@ def test_severity_needs_validation_thirty_seconds_and_clean_audio(bundled, demo)
     assert whole_pass(trusted, with_noise(demo[: 50 * RATE], 5))[-1]["severity"] is None
     for message in whole_pass(bundled, demo, history=True):
         if message["type"] != "status":
-            assert (message["severity"], message["notice"]) == (
-                None,
-                "Demonstration: not this person's PHQ-8",
-            )
+            assert (message["severity"], message["notice"]) == (None, "Demonstration: not this person's PHQ-8")
 
 
 def test_bands_and_their_words():
-    assert [band(score) for score in (4.4, 4.5, 14.5, 24)] == [
-        "minimal",
-        "mild",
-        "moderately_severe",
-        "severe",
-    ]
+    assert [band(score) for score in (4.4, 4.5, 14.5, 24)] == ["minimal", "mild", "moderately_severe", "severe"]
     estimate = {"phq8": 7.43, "interval": [2.1, 12.9], "severity": ["minimal", "moderate"]}
     assert describe_score(estimate) == "7.4 (90% interval 2.1 to 12.9, minimal to moderate)"
 
 
 def test_accuracy_measures_against_a_worked_example():
     scores, labels = np.array([2.0, 11, 9, 14]), np.array([4.0, 8, 12, 14])
-    found = {
-        name: own["value"] for name, own in accuracy(scores, labels, speaker_weights(list("abcd"))).items()
-    }
+    found = {name: own["value"] for name, own in accuracy(scores, labels, speaker_weights(list("abcd"))).items()}
     lin = 2 * np.cov(scores, labels, bias=True)[0, 1] / (scores.var() + labels.var() + 0.5**2)
     assert found == pytest.approx(
         {"mae": 2, "rmse": 5.5**0.5, "concordance": lin, "sensitivity": 0.5, "specificity": 0.5}, abs=1e-3

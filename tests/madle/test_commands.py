@@ -21,17 +21,9 @@ def test_score_gives_every_file_a_line_and_goes_on_after_a_bad_one(tmp_path):
     done = run("madle", "score", *paths, "--json", cwd=tmp_path, check=False)
     lines = list(map(json.loads, done.stdout.splitlines()))
     assert done.returncode == 1
-    assert [(line["path"], "error" in line) for line in lines] == list(
-        zip(paths, [True, False, True], strict=True)
-    )
-    rows = list(
-        csv.DictReader(run("madle", "score", *paths, "--csv", cwd=tmp_path, check=False).stdout.splitlines())
-    )
-    assert (rows[1]["path"], rows[1]["validated"], float(rows[1]["phq8"])) == (
-        "'=1+1.opus",
-        "false",
-        lines[1]["phq8"],
-    )
+    assert [(line["path"], "error" in line) for line in lines] == list(zip(paths, [True, False, True], strict=True))
+    rows = list(csv.DictReader(run("madle", "score", *paths, "--csv", cwd=tmp_path, check=False).stdout.splitlines()))
+    assert (rows[1]["path"], rows[1]["validated"], float(rows[1]["phq8"])) == ("'=1+1.opus", "false", lines[1]["phq8"])
     assert "Demonstration: not this person's PHQ-8" in run("madle", "score", DEMO).stdout
 
 
@@ -80,14 +72,10 @@ def test_an_interviewers_sample_leaves_the_files_own_clock(tmp_path, demo):
     from tests.speech import adult
 
     sample = write_wav(tmp_path / "interviewer.wav", adult(0)[: 12 * RATE])
-    audio = write_wav(
-        tmp_path / "talk.wav", np.concatenate([adult(0)[12 * RATE : 22 * RATE], demo[: 20 * RATE]])
-    )
+    audio = write_wav(tmp_path / "talk.wav", np.concatenate([adult(0)[12 * RATE : 22 * RATE], demo[: 20 * RATE]]))
     scored = json.loads(run("madle", "score", audio, "--interviewer", sample, "--json").stdout)
     watched = json.loads(
-        run("madle-stream", "--file", audio, "--fast", "--interviewer", sample, "--json").stdout.splitlines()[
-            -1
-        ]
+        run("madle-stream", "--file", audio, "--fast", "--interviewer", sample, "--json").stdout.splitlines()[-1]
     )
     assert scored["audio_seconds"] == 30
     assert scored["speech"][0][0] == pytest.approx(10, abs=0.7)
@@ -101,17 +89,7 @@ def test_help_imports_nothing_slow():
 
 
 def test_kernels_model_and_engine_import_without_audio_or_socket_packages():
-    absent = [
-        "av",
-        "soxr",
-        "websockets",
-        "sounddevice",
-        "onnx",
-        "onnxruntime",
-        "safetensors",
-        "rich",
-        "click",
-    ]
+    absent = ["av", "soxr", "websockets", "sounddevice", "onnx", "onnxruntime", "safetensors", "rich", "click"]
     code = f"import sys; sys.modules.update(dict.fromkeys({absent})); import madle.stream.engine; print('ok')"
     assert run("python", "-c", code).stdout == "ok\n"
 

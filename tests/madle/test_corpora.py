@@ -41,9 +41,7 @@ def manifest(folder, text):
     ],
 )
 def test_manifests_as_spreadsheets_save_them(tmp_path, text):
-    found = [
-        (r.audio[0].name, r.speaker, r.split, r.score, r.gender) for r in manifest(tmp_path, text).recordings
-    ]
+    found = [(r.audio[0].name, r.speaker, r.split, r.score, r.gender) for r in manifest(tmp_path, text).recordings]
     assert found == [("a.wav", "Zoë", "train", 7.5, "f"), ("b.wav", "007", "test", 12, "m")]
 
 
@@ -86,9 +84,7 @@ def test_rttm_turns_lose_their_overlaps():
 
 
 def test_eatd_in_its_publishers_layout(tmp_path, demo, private_cache):
-    for number, (speaker, index) in enumerate(
-        {"t_1": "53.0", "t_2": "39", "v_1": "100\r\n", "v_2": None}.items()
-    ):
+    for number, (speaker, index) in enumerate({"t_1": "53.0", "t_2": "39", "v_1": "100\r\n", "v_2": None}.items()):
         (folder := tmp_path / "EATD-Corpus" / speaker).mkdir(parents=True)
         for place, name in enumerate(["positive", "neutral", "negative", "positive_out"]):
             write_wav(folder / f"{name}.wav", demo[(4 * number + place) * 5 * RATE :][: 5 * RATE])
@@ -123,12 +119,7 @@ def test_daic_faults_are_mended_and_told(daic):
             spans = participant_spans(recording.turns, "", recording.speaker)[0]
             assert sum(spans, ()) == pytest.approx(sum(truth[recording.speaker], ()))
     told = run("madle", "corpus", root).stdout
-    for note in (
-        "318: added 34.32 s",
-        "373: cut the interruption",
-        "409: its binary",
-        "440: 440_P.zip is damaged",
-    ):
+    for note in ("318: added 34.32 s", "373: cut the interruption", "409: its binary", "440: 440_P.zip is damaged"):
         assert note in told
 
 
@@ -144,14 +135,10 @@ def test_daic_goes_through_eval_score_and_serve(daic, tmp_path):
     audio, turns = tmp_path / "301_AUDIO.wav", tmp_path / "301_TRANSCRIPT.csv"
     scored = json.loads(run("madle", "score", audio, "--turns", turns, *model, "--json").stdout)
     assert scored["phq8"] == pytest.approx(result["predictions"][0]["phq8"], abs=0.011)
-    edges = [(0, "interviewer")] + [
-        e for a, b in daic[1]["301"] for e in ((a, "participant"), (b, "interviewer"))
-    ]
+    edges = [(0, "interviewer")] + [e for a, b in daic[1]["301"] for e in ((a, "participant"), (b, "interviewer"))]
     marks = [{"type": "speaker", "who": who, "at_seconds": time} for time, who in edges]
     with serving(*model) as server:
-        final = exchange(
-            server.url, {"type": "start", "encoding": "container"}, *marks, audio.read_bytes(), END
-        )[0][-1]
+        final = exchange(server.url, {"type": "start", "encoding": "container"}, *marks, audio.read_bytes(), END)[0][-1]
     assert final["phq8"] == pytest.approx(scored["phq8"], abs=0.05)
 
 
@@ -165,10 +152,7 @@ def test_edaic_goes_through_it_all_and_its_shared_interviews_do_not_leak(daic, t
     assert "4.68" in run("madle", "eval", tmp_path, "--model", model).stdout
     with serving("--model", model) as server:
         assert (
-            "E-DAIC"
-            in exchange(server.url, {"type": "start", "encoding": "container"}, END)[0][0]["model"][
-                "evidence"
-            ]
+            "E-DAIC" in exchange(server.url, {"type": "start", "encoding": "container"}, END)[0][0]["model"]["evidence"]
         )
     crossed = run("madle", "eval", tmp_path, "--model", daic[0] / "m.safetensors", "--json")
     assert [item["speaker"] for item in json.loads(crossed.stdout)["predictions"]] == ["605"]

@@ -77,33 +77,25 @@ def test_every_raw_encoding(encoding, rate, channel, speech, expected, control_s
 
 
 @pytest.mark.parametrize("size", [0, 0xFFFFFFFF])
-def test_a_piped_wav_of_unknown_size_with_a_list_chunk(
-    size, speech, expected, control_file, control_server, tmp_path
-):
+def test_a_piped_wav_of_unknown_size_with_a_list_chunk(size, speech, expected, control_file, control_server, tmp_path):
     header = struct.pack("<4sI4s4sIHHIIHH", b"RIFF", size, b"WAVE", b"fmt ", 16, 1, 1, RATE, 2 * RATE, 2, 16)
     data = header + b"LIST\x04\0\0\0INFO" + struct.pack("<4sI", b"data", size) + s16(speech)
     (tmp_path / "a.wav").write_bytes(data)
     with subprocess.Popen(["cat", tmp_path / "a.wav"], stdout=subprocess.PIPE) as pipe:
         assert_close(
-            json.loads(
-                run("madle", "score", "-", "--json", "--model", control_file, stdin=pipe.stdout).stdout
-            ),
+            json.loads(run("madle", "score", "-", "--json", "--model", control_file, stdin=pipe.stdout).stdout),
             expected,
             True,
         )
     assert_close(
-        exchange(control_server.url, {"type": "start", "encoding": "container"}, data, END)[0][-1],
-        expected,
-        True,
+        exchange(control_server.url, {"type": "start", "encoding": "container"}, data, END)[0][-1], expected, True
     )
 
 
 def test_the_sound_track_of_a_video(speech, expected, control_model, tmp_path, needs):
     picture = ["-f", "lavfi", "-i", "color=s=32x32:r=1"]
     audio = ["-i", write_wav(tmp_path / "a.wav", speech)]
-    subprocess.run(
-        [needs("ffmpeg"), "-v", "error", *picture, *audio, "-shortest", tmp_path / "a.mp4"], check=True
-    )
+    subprocess.run([needs("ffmpeg"), "-v", "error", *picture, *audio, "-shortest", tmp_path / "a.mp4"], check=True)
     assert_close(score_file(tmp_path / "a.mp4", control_model)[-1], expected, False)
 
 

@@ -1,3 +1,4 @@
+import itertools
 from importlib.metadata import distribution
 
 import numpy as np
@@ -16,7 +17,7 @@ from madle.audio.pcm import PcmDecoder
 from madle.audio.recording import listen
 from madle.audio.spectra import frame_magnitudes, mel_power
 from madle.errors import MadleError
-from tests.speech import RATE, control, encoded, in_room, s16, voice, with_noise
+from tests.speech import FAULTS, RATE, control, encoded, in_room, planted, s16, voice
 
 
 def heard(samples, marks=()):
@@ -39,9 +40,7 @@ def test_mel_power_equals_librosa(demo):
 def test_the_detector_equals_stock_silero(demo):
     import onnxruntime
 
-    stock = onnxruntime.InferenceSession(
-        str(distribution("silero-vad").locate_file("silero_vad/data/silero_vad.onnx"))
-    )
+    stock = onnxruntime.InferenceSession(str(distribution("silero-vad").locate_file("silero_vad/data/silero_vad.onnx")))
     padded, state, expected = np.pad(demo[: 30 * BLOCK], (64, 0)), np.zeros((2, 1, 128), np.float32), []
     for start in range(0, 30 * BLOCK, 512):
         probability, state = stock.run(
@@ -69,9 +68,7 @@ def test_gain_and_a_constant_offset_change_nothing(demo, change):
 def test_resampling_in_pieces_equals_one_shot(rate, cuts):
     samples, resample = np.random.default_rng(0).standard_normal(20000).astype(np.float32), Resampler(rate)
     pieces = [resample(piece) for piece in np.split(samples, sorted(cuts))]
-    np.testing.assert_array_equal(
-        np.concatenate([*pieces, resample.flush()]), soxr.resample(samples, rate, RATE)
-    )
+    np.testing.assert_array_equal(np.concatenate([*pieces, resample.flush()]), soxr.resample(samples, rate, RATE))
 
 
 @given(
@@ -83,7 +80,7 @@ def test_resampling_in_pieces_equals_one_shot(rate, cuts):
 def test_bytes_may_be_cut_anywhere(encoding, channels, channel, cuts):
     data = np.linspace(-1, 1, 200, dtype="<f4").tobytes()
     decode, edges = PcmDecoder(encoding, channels, channel), [0, *sorted(cuts), 800]
-    pieces = [decode(data[start:end]) for start, end in zip(edges, edges[1:], strict=False)]
+    pieces = [decode(data[start:end]) for start, end in itertools.pairwise(edges)]
     np.testing.assert_array_equal(np.concatenate(pieces), PcmDecoder(encoding, channels, channel)(data))
 
 
@@ -110,32 +107,19 @@ def test_integers_declared_as_floats_and_nan_are_refused(demo):
             PcmDecoder("f32le", 1, 0)(data)
 
 
-FAULTS = {
-    "clipping": lambda x: np.clip(x * (0.6 / x.std()), -1, 1),
-    "noisy": lambda x: with_noise(x, 5),
-    "narrowband": lambda x: soxr.resample(
-        np.frombuffer(s16(soxr.resample(x, RATE, 8000)), "<i2") / 32768, 8000, RATE
-    ),
-    "no_signal": lambda x: np.pad(x, (0, 4 * RATE)),
-}
-
-
 @pytest.mark.parametrize("flag", FAULTS)
 def test_a_planted_fault_raises_its_flag(flag):
-    flagged = [
-        flag in heard(FAULTS[flag](voice(row["speaker"])).astype(np.float32))[1].quality
-        for row in control("train")[::9]
-    ]
+    flagged = [flag in heard(planted(flag, voice(row["speaker"])))[1].quality for row in control("train")[::9]]
     assert np.mean(flagged) >= 0.9
 
 
 def test_clipping_is_found_after_a_later_gain(demo):
-    assert "clipping" in heard(FAULTS["clipping"](demo) / 3)[1].quality
+    assert "clipping" in heard(planted("clipping", demo) / 3)[1].quality
 
 
 @pytest.mark.parametrize("flag", FAULTS)
 def test_a_flag_clears_once_good_speech_outweighs_it(demo, flag):
-    bad = FAULTS[flag](demo[: 12 * RATE]).astype(np.float32)
+    bad = planted(flag, demo[: 12 * RATE])
     assert flag in heard(bad)[1].quality
     assert flag not in heard(np.concatenate([bad, demo]))[1].quality
 
@@ -147,11 +131,7 @@ def test_clean_voices_are_rarely_flagged_and_their_pitch_is_praats():
     for row in control("train")[::3]:
         samples = voice(row["speaker"])
         last = heard(samples)[1]
-        praat = (
-            parselmouth.Sound(samples.astype(float), RATE)
-            .to_pitch(time_step=0.03)
-            .selected_array["frequency"]
-        )
+        praat = parselmouth.Sound(samples.astype(float), RATE).to_pitch(time_step=0.03).selected_array["frequency"]
         close.append(abs(12 * np.log2(last.voice["median_pitch_hz"] / np.median(praat[praat > 0]))) <= 0.5)
         flagged.append(bool(last.quality))
     assert np.mean(flagged) <= 0.05

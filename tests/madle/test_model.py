@@ -28,9 +28,7 @@ def test_a_block_equals_pytorchs_own_layer():
     torch.manual_seed(0)
     stock, block = torch.nn.TransformerEncoderLayer(32, 4, 48, 0.0, batch_first=True), Block(32, 48)
     order = [stock.self_attn, stock.norm1, stock.linear1, stock.linear2, stock.norm2]
-    block.load_state_dict(
-        dict(zip(block.state_dict(), (p for part in order for p in part.parameters()), strict=True))
-    )
+    block.load_state_dict(dict(zip(block.state_dict(), (p for part in order for p in part.parameters()), strict=True)))
     tokens, age = torch.randn(2, 70, 32), torch.arange(70)[:, None] - torch.arange(70)
     torch.testing.assert_close(block(tokens), stock(tokens))
     torch.testing.assert_close(block(tokens[:, :1]), stock(tokens[:, :1]))
@@ -60,9 +58,7 @@ def test_a_recorded_graph_equals_pytorch_at_any_batch_size(bundled):
     run = to_onnx_runtime(network.score, torch.zeros(1, 256), torch.zeros(1, 5, 256), torch.zeros(1, 432))
     for batch in (1, 7):
         inputs = torch.randn(batch, 256), torch.randn(batch, 5, 256), torch.randn(batch, 432)
-        np.testing.assert_allclose(
-            run(*(tensor.numpy() for tensor in inputs))[0], network.score(*inputs), atol=1e-4
-        )
+        np.testing.assert_allclose(run(*(tensor.numpy() for tensor in inputs))[0], network.score(*inputs), atol=1e-4)
 
 
 def test_the_bundled_model_is_small_and_says_what_it_is(bundled):
@@ -83,11 +79,7 @@ def test_a_checkpoint_comes_back_whole(bundled, tmp_path):
 
 def test_files_that_are_no_whole_checkpoint_are_refused(tmp_path):
     path, data = tmp_path / "m.safetensors", BUNDLED.read_bytes()
-    for content, cause in [
-        (b"", "not a whole"),
-        (data[:-9], "not a whole"),
-        (data[:-9] + b"123456789", "damaged"),
-    ]:
+    for content, cause in [(b"", "not a whole"), (data[:-9], "not a whole"), (data[:-9] + b"123456789", "damaged")]:
         path.write_bytes(content)
         with pytest.raises(MadleError, match=cause):
             Checkpoint.load(path)

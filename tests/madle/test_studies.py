@@ -1,5 +1,4 @@
 import csv
-import time
 from contextlib import ExitStack
 from functools import cache
 
@@ -32,9 +31,7 @@ def examples():
 
 def briefly_trained(settings):
     short = {"epochs": "2", "shortest_crop": "44", "longest_crop": "44", "warm_up": "0"}
-    trainer = Trainer(
-        RECIPES["default"].with_settings(short | Row("", settings).overrides), examples()[::100], [], 0
-    )
+    trainer = Trainer(RECIPES["default"].with_settings(short | Row("", settings).overrides), examples()[::100], [], 0)
     return trainer.run().cpu()
 
 
@@ -46,9 +43,7 @@ def full_model():
 @pytest.mark.parametrize("settings", VARIANTS)
 def test_a_variant_trains_differs_saves_and_scores(settings, full_model, demo, tmp_path):
     network = briefly_trained(settings)
-    assert [
-        name for name, weight in network.named_parameters() if weight.grad is None or not weight.grad.any()
-    ] == []
+    assert [name for name, weight in network.named_parameters() if weight.grad is None or not weight.grad.any()] == []
     mel = torch.from_numpy(examples()[1].frames(0, 6000)).view(1, 60, 100, 80)
     assert not network(mel, [30, 60]).equal(full_model(mel, [30, 60]))
 
@@ -70,18 +65,13 @@ def test_shared_rows_train_once_on_speakers_apart_from_dev():
     results = run_study(["V", "VI", "IX", "XII"], examples(), RECIPES["paper"], 2, runner)
     assert len(seen) == 2 * (5 + 2 + 2 + 3)
     for job in seen:
-        assert not {e.recording.speaker for e in job.held_out} & {
-            e.recording.speaker for e in [*job.train, *job.dev]
-        }
+        assert not {e.recording.speaker for e in job.held_out} & {e.recording.speaker for e in [*job.train, *job.dev]}
     assert (results["V"][0]["mae"], results["V"][0]["mae_sd"]) == (0.5, 0.707)
 
 
 def test_the_interval_of_a_difference_resamples_seeds_too():
     full, speakers = np.ones((3, 50)), list(map(str, range(50)))
-    steady, uneven = (
-        compare(full + 1, full, speakers),
-        compare(full + np.array([[0], [0], [3]]), full, speakers),
-    )
+    steady, uneven = (compare(full + 1, full, speakers), compare(full + np.array([[0], [0], [3]]), full, speakers))
     assert steady["mae_difference"] == uneven["mae_difference"] == steady["difference_low"] == 1
     assert uneven["difference_low"] == 0
 
@@ -144,6 +134,4 @@ def test_a_study_on_a_cluster_survives_a_killed_worker(tmp_path, private_cache):
 @pytest.mark.parametrize("figure", ["similarity", "tsne"])
 def test_figures_are_drawn(figure, tmp_path):
     run("madle", "plot", figure, write_manifest(tmp_path, control("test")[::8]), "--out", tmp_path / "f.svg")
-    assert ("With memory" if figure == "tsne" else "Cosine with the GRU output") in (
-        tmp_path / "f.svg"
-    ).read_text()
+    assert ("With memory" if figure == "tsne" else "Cosine with the GRU output") in (tmp_path / "f.svg").read_text()

@@ -37,9 +37,7 @@ def test_the_model_learns_the_control_label(control_file, control_model):
 
 def test_the_query_depends_on_the_speaker(control_model, examples):
     network = control_model.network
-    queries = [
-        network.backbone(network.encoder(torch.from_numpy(e.whole())[None]))[0, -1] for e in examples[::6]
-    ]
+    queries = [network.backbone(network.encoder(torch.from_numpy(e.whole())[None]))[0, -1] for e in examples[::6]]
     assert torch.stack(queries).std(0).mean() >= 0.05
 
 
@@ -56,16 +54,7 @@ def test_shuffled_labels_are_not_validated_and_the_test_split_is_never_read(tmp_
     (tmp_path / "secret.wav").write_text("not audio")
     path.write_text(path.read_text() + "secret.wav,secret,test,3,m,6\n")
     done = run(
-        "madle",
-        "train",
-        path,
-        "--out",
-        tmp_path / "m",
-        *SMALL_OPTIONS,
-        "--set",
-        "epochs=15",
-        "--set",
-        "folds=2",
+        "madle", "train", path, "--out", tmp_path / "m", *SMALL_OPTIONS, "--set", "epochs=15", "--set", "folds=2"
     )
     assert "Not validated" in done.stdout
     assert "secret" not in done.stdout + done.stderr
@@ -118,9 +107,7 @@ def test_a_killed_command_leaves_no_file_and_resumes(tmp_path, private_cache):
 
 
 def test_calibrate_refits_the_evidence_and_keeps_the_weights(control_file, control_model, tmp_path):
-    clinic = write_manifest(
-        tmp_path, [row | {"split": "train"} for row in control("test")[:12]], "clinic.csv"
-    )
+    clinic = write_manifest(tmp_path, [row | {"split": "train"} for row in control("test")[:12]], "clinic.csv")
     run("madle", "calibrate", clinic, "--model", control_file, "--out", tmp_path / "local")
     local = Checkpoint.load(tmp_path / "local")
     assert "12 unseen speakers of clinic" in local.calibration.evidence
@@ -142,13 +129,7 @@ def test_a_large_corpus_spares_its_calibration_speakers(examples, tmp_path, monk
 
 def test_the_paper_recipe_is_section_v_c():
     flat = RECIPES["paper"].flat()
-    wanted = {
-        "optimiser": "adam",
-        "learning_rate": 1e-3,
-        "weight_decay": 1e-5,
-        "batch_size": 2,
-        "epochs": 500,
-    }
+    wanted = {"optimiser": "adam", "learning_rate": 1e-3, "weight_decay": 1e-5, "batch_size": 2, "epochs": 500}
     wanted |= {"dropout": 0.7, "longest_crop": 0, "prefixes": 0, "keep": "best_dev", "gain_db": 0, "noise": 0}
     assert {name: flat[name] for name in wanted} == wanted
 
@@ -164,13 +145,5 @@ def test_a_bad_setting_is_named(setting):
 def test_the_speaker_encoder_trains_by_its_command(tmp_path):
     from madle.audio.voiceprint import VoiceEncoder
 
-    run(
-        "madle",
-        "train-voices",
-        write_manifest(tmp_path, control("train")[:2]),
-        "--steps",
-        3,
-        "--out",
-        tmp_path / "v",
-    )
+    run("madle", "train-voices", write_manifest(tmp_path, control("train")[:2]), "--steps", 3, "--out", tmp_path / "v")
     assert VoiceEncoder.load(tmp_path / "v")(torch.rand(2, 32, 80), torch.ones(2, 8)).isfinite().all()

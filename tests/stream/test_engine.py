@@ -69,15 +69,7 @@ def test_among_other_streams_and_in_reused_slots(engine, control_model):
         for stream, (samples, marks) in zip(streams, order, strict=True):
             assert_same(messages_of(stream, results), whole_pass(control_model, samples, marks, history=True))
     slots = engine.slots
-    for state in (
-        slots.count,
-        slots.hidden,
-        slots.previous,
-        slots.keys,
-        slots.values,
-        slots.bank,
-        slots.norms,
-    ):
+    for state in (slots.count, slots.hidden, slots.previous, slots.keys, slots.values, slots.bank, slots.norms):
         assert not state[:6].any()
 
 
@@ -122,9 +114,7 @@ def test_padding_a_graphs_batch_changes_no_stream(bundled):
     with torch.inference_mode():
         for slots in ([0, 1, 2, 3, 4], [4, 0, 2], [1], [3, 2, 1]):
             inputs = torch.tensor(slots, device=DEVICE), torch.randn(len(slots), 100, 80, device=DEVICE)
-            torch.testing.assert_close(
-                tuple(replayed(*inputs)), plain.step_tensors(*inputs), atol=1e-3, rtol=0
-            )
+            torch.testing.assert_close(tuple(replayed(*inputs)), plain.step_tensors(*inputs), atol=1e-3, rtol=0)
 
 
 def test_a_message_comes_for_every_second_and_an_estimate_for_every_segment(bundled, demo):

@@ -42,10 +42,7 @@ def sound(needs, monkeypatch):
         ) as server:
             wait_until(
                 lambda: (
-                    subprocess.run(
-                        ["pactl", "set-default-source", "null.monitor"], capture_output=True
-                    ).returncode
-                    == 0
+                    subprocess.run(["pactl", "set-default-source", "null.monitor"], capture_output=True).returncode == 0
                 )
             )
             yield server
@@ -53,10 +50,7 @@ def sound(needs, monkeypatch):
 
 def listening(*arguments):
     return running(
-        [BIN / "madle-stream", "--mic", "--json", *arguments],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
+        [BIN / "madle-stream", "--mic", "--json", *arguments], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
     )
 
 
@@ -68,11 +62,7 @@ def test_both_back_ends_hear_speech_and_ctrl_c_gives_the_final(sound, demo, tmp_
             assert json.loads(monitor.stdout.readline())["type"] == "ready"
         with running(["paplay", write_wav(tmp_path / "a.wav", demo)]):
             for monitor in (local, remote):
-                next(
-                    line
-                    for line in monitor.stdout
-                    if '"estimate"' in line or json.loads(line)["audio_seconds"] > 40
-                )
+                next(line for line in monitor.stdout if '"estimate"' in line or json.loads(line)["audio_seconds"] > 40)
                 monitor.send_signal(signal.SIGINT)
                 final = json.loads(monitor.stdout.readlines()[-1])
                 assert monitor.wait() == 0
@@ -131,12 +121,7 @@ def test_the_screen_and_its_keys(sound, demo, tmp_path, needs):
 def test_enrolling_again_replays_the_audio_under_the_new_marks(bundled, demo):
     """The participant was enrolled by mistake. After the right sample, their first words count."""
     interviewer = adult(0)
-    parts = [
-        demo[: 16 * RATE],
-        interviewer[: 8 * RATE],
-        interviewer[8 * RATE : 28 * RATE],
-        demo[16 * RATE : 30 * RATE],
-    ]
+    parts = [demo[: 16 * RATE], interviewer[: 8 * RATE], interviewer[8 * RATE : 28 * RATE], demo[16 * RATE : 30 * RATE]]
 
     async def hold_interview():
         async with Runner(Engine(bundled, max_streams=2)) as runner:
@@ -148,9 +133,7 @@ def test_enrolling_again_replays_the_audio_under_the_new_marks(bundled, demo):
                         loop.call_soon_threadsafe(interview.enrol_again)
                     for chunk in np.split(part, len(part) // 8000):
                         yield chunk
-                        wait_until(
-                            lambda: interview.seconds - interview.messages[-1].get("audio_seconds", 0) < 1.5
-                        )
+                        wait_until(lambda: interview.seconds - interview.messages[-1].get("audio_seconds", 0) < 1.5)
 
             def connect(lead):
                 return LocalLink(runner, "f32le", sample_rate=RATE, lead_seconds=lead)

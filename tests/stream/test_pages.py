@@ -19,9 +19,7 @@ expect.set_options(timeout=60_000)
 
 @pytest.fixture(scope="module")
 def talk(tmp_path_factory, demo):
-    return write_wav(
-        tmp_path_factory.mktemp("talk") / "talk.wav", np.concatenate([demo[: 13 * RATE], adult(0)])
-    )
+    return write_wav(tmp_path_factory.mktemp("talk") / "talk.wav", np.concatenate([demo[: 13 * RATE], adult(0)]))
 
 
 @pytest.fixture(scope="module")
@@ -40,8 +38,7 @@ def page(browser):
     page, faults = browser.new_page(viewport={"width": 360, "height": 740}), []
     page.on("pageerror", lambda error: faults.append(error))
     page.on(
-        "request",
-        lambda request: request.url.startswith(("http://127.0.0.1:", "file:")) or faults.append(request.url),
+        "request", lambda request: request.url.startswith(("http://127.0.0.1:", "file:")) or faults.append(request.url)
     )
     yield page
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
@@ -63,9 +60,7 @@ def test_an_interview_by_keyboard_with_enrolment_and_a_server_restart(page):
         page.keyboard.press("Shift+Tab")
         page.keyboard.press("Enter")
         expect(page.locator("#view")).to_contain_text("Final estimate")
-    assert all(
-        page.locator(f"path.{lane}").get_attribute("d") for lane in ("participant", "interviewer", "moment")
-    )
+    assert all(page.locator(f"path.{lane}").get_attribute("d") for lane in ("participant", "interviewer", "moment"))
     page.keyboard.press("Enter")
     expect(page.locator("#score")).to_have_text("Hidden.")
     assert not page.locator(".line").get_attribute("points")
@@ -105,9 +100,7 @@ def test_the_report_stands_alone_on_one_page_and_its_label_stays_text(page, tmp_
     )
     page.goto(report.as_uri())
     expect(page.locator("h1")).to_have_text(label)
-    expect(page.locator("#score")).to_contain_text(
-        f"interval {final['interval'][0]:g} to {final['interval'][1]:g}"
-    )
+    expect(page.locator("#score")).to_contain_text(f"interval {final['interval'][0]:g} to {final['interval'][1]:g}")
     for text in (NOTICE, "does not assess suicide risk", "Median pitch", "Not validated"):
         expect(page.locator("main")).to_contain_text(text)
     assert len(re.findall(rb"/Type /Page\b", page.pdf(format="A4"))) == 1

@@ -53,9 +53,7 @@ def disturbed(url, recordings, disturb):
 
 
 def undisturbed(model, samples):
-    return whole_pass(
-        model, np.frombuffer(s16(samples), "<i2") / np.float32(32768), [(0, "participant")], True
-    )
+    return whole_pass(model, np.frombuffer(s16(samples), "<i2") / np.float32(32768), [(0, "participant")], True)
 
 
 def test_fifty_streams_behind_haproxy_survive_a_killed_server(control_file, control_model, needs):

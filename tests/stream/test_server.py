@@ -27,16 +27,10 @@ CONTAINER = {"type": "start", "encoding": "container"}
 def test_a_stream_from_start_to_close_and_its_replay(server, bundled, demo):
     messages, code = exchange(server.url, START, {"type": "keepalive"}, s16(demo), END)
     assert code == 1000
-    assert (messages[0]["type"], messages[0]["sample_rate"], messages[0]["min_speech_seconds"]) == (
-        "ready",
-        RATE,
-        10,
-    )
+    assert (messages[0]["type"], messages[0]["sample_rate"], messages[0]["min_speech_seconds"]) == ("ready", RATE, 10)
     assert not messages[0]["model"]["validated"]
     assert "madle train" in messages[0]["model"]["evidence"]
-    assert_same(
-        messages, whole_pass(bundled, np.frombuffer(s16(demo), "<i2") / np.float32(32768), history=True)
-    )
+    assert_same(messages, whole_pass(bundled, np.frombuffer(s16(demo), "<i2") / np.float32(32768), history=True))
     resumed, _ = exchange(server.url, START | {"from_seconds": messages[40]["audio_seconds"]}, s16(demo), END)
     assert_same(resumed, messages[41:])
 
@@ -75,9 +69,7 @@ def test_a_message_over_the_limit_is_refused(server):
 def test_a_small_file_that_decodes_to_hours_is_refused(server, tmp_path, needs):
     silence = ["-f", "lavfi", "-i", "anullsrc=r=8000:cl=mono:n=65535", "-t", "14500", "-frame_size", "65535"]
     subprocess.run([needs("ffmpeg"), "-v", "error", *silence, tmp_path / "a.flac"], check=True)
-    assert (
-        exchange(server.url, CONTAINER, (tmp_path / "a.flac").read_bytes(), END)[0][-1]["code"] == "too_long"
-    )
+    assert exchange(server.url, CONTAINER, (tmp_path / "a.flac").read_bytes(), END)[0][-1]["code"] == "too_long"
 
 
 @pytest.mark.parametrize(
@@ -99,9 +91,7 @@ def test_an_hour_sent_before_anything_is_read_gets_its_result(server, demo):
         send(connection, START, *[s16(demo[: 80 * RATE])] * 45, END)
         messages = rest(connection)
     assert messages[-1]["audio_seconds"] == 3600
-    assert sum(end - start for start, end in messages[-1]["speech"]) == pytest.approx(
-        messages[-1]["speech_seconds"]
-    )
+    assert sum(end - start for start, end in messages[-1]["speech"]) == pytest.approx(messages[-1]["speech_seconds"])
     assert messages[-1]["quality"] == ["beyond_calibration"]
 
 
@@ -109,37 +99,17 @@ def test_only_the_servers_own_page_may_connect(server):
     for origin in ("https://elsewhere.example", "null", "http://127.0.0.1:1"):
         with pytest.raises(InvalidStatus, match="403"):
             open_socket(server.url, origin=origin)
-    with (
-        socket.create_connection(("127.0.0.1", server.port)) as own,
-        pytest.raises(InvalidStatus, match="403"),
-    ):
+    with socket.create_connection(("127.0.0.1", server.port)) as own, pytest.raises(InvalidStatus, match="403"):
         open_socket("ws://rebound.example/v1/stream", sock=own, origin="http://rebound.example")
     assert exchange(server.url, START, END, origin=f"http://127.0.0.1:{server.port}")[1] == 1000
-    assert [server.get(path)[0] for path in ("/", "/healthz", "/view.js", "/../server.py")] == [
-        200,
-        200,
-        200,
-        404,
-    ]
+    assert [server.get(path)[0] for path in ("/", "/healthz", "/view.js", "/../server.py")] == [200, 200, 200, 404]
 
 
 def test_token_tls_cap_and_quiet_logs(tmp_path, demo, needs):
     cert, key, token, log = (tmp_path / name for name in ("cert.pem", "key.pem", "token", "log"))
     subject = ["-subj", "/CN=localhost", "-addext", "subjectAltName=IP:127.0.0.1"]
     subprocess.run(
-        [
-            needs("openssl"),
-            "req",
-            "-x509",
-            "-newkey",
-            "rsa:2048",
-            "-nodes",
-            *subject,
-            "-keyout",
-            key,
-            "-out",
-            cert,
-        ],
+        [needs("openssl"), "req", "-x509", "-newkey", "rsa:2048", "-nodes", *subject, "-keyout", key, "-out", cert],
         check=True,
         capture_output=True,
     )
@@ -175,9 +145,7 @@ async def in_process(model, **options):
 def test_time_limits_and_keepalive(bundled):
     async def check():
         async with in_process(bundled, start_within=0.4, idle_limit=1.0) as server:
-            quiet = await asyncio.gather(
-                *(asyncio.to_thread(exchange, server.url, *items) for items in ([], [START]))
-            )
+            quiet = await asyncio.gather(*(asyncio.to_thread(exchange, server.url, *items) for items in ([], [START])))
             assert [messages[-1]["code"] for messages, _ in quiet] == ["start_timeout", "idle"]
             async with Client(server.url, sample_rate=RATE, keepalive_seconds=0.1) as client:
                 await asyncio.sleep(2)
@@ -208,11 +176,7 @@ def test_workers_share_the_cap_sum_their_metrics_and_are_replaced(demo):
         parent = psutil.Process(server.process.pid)
 
         def listening():
-            return [
-                child
-                for child in parent.children()
-                if any(c.status == "LISTEN" for c in child.net_connections())
-            ]
+            return [child for child in parent.children() if any(c.status == "LISTEN" for c in child.net_connections())]
 
         wait_until(lambda: len(listening()) == 2)
         for _ in range(24):
@@ -232,13 +196,8 @@ def test_workers_share_the_cap_sum_their_metrics_and_are_replaced(demo):
 
 
 def test_the_examples_run(server, demo, tmp_path):
-    lines = run(
-        "python", ROOT / "examples/stream_file.py", ASSETS / "demo.opus", server.url
-    ).stdout.splitlines()
+    lines = run("python", ROOT / "examples/stream_file.py", ASSETS / "demo.opus", server.url).stdout.splitlines()
     assert lines[-1].startswith("final")
     assert all("Demonstration" in line for line in lines)
     (tmp_path / "call").write_bytes(encoded(np.stack([demo[::-1], demo], 1), "mulaw", "pcm_mulaw", 8000))
-    assert (
-        "narrowband"
-        in run("python", ROOT / "examples/telephone_call.py", tmp_path / "call", server.url).stdout
-    )
+    assert "narrowband" in run("python", ROOT / "examples/telephone_call.py", tmp_path / "call", server.url).stdout
