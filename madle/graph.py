@@ -9,13 +9,14 @@ The function may not branch on values. Only the first axis of a tensor may vary 
 
 import inspect
 from collections.abc import Callable, Sequence
+from importlib.machinery import PathFinder
+from importlib.util import find_spec, module_from_spec
 from typing import Any
 
 import numpy as np
 import onnxruntime
 import torch
 import torch.nn.functional as F
-from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
@@ -36,7 +37,21 @@ SAME_ARGUMENTS = {
     "log": "Log",
     "sqrt": "Sqrt",
 }
+ATTRIBUTES: dict[type, tuple[str, str]] = {int: ("i", "INT"), float: ("f", "FLOAT"), list: ("ints", "INTS")}
 RESHAPES = ("reshape", "flatten", "unflatten")
+
+
+def _onnx_schema() -> Any:
+    """ONNX's protobuf classes alone. Importing their package would add half again to our start-up."""
+    package = find_spec("onnx")
+    spec = package and PathFinder.find_spec("onnx.onnx_ml_pb2", package.submodule_search_locations)
+    assert spec and spec.loader, "the onnx package is missing"
+    spec.loader.exec_module(schema := module_from_spec(spec))
+    return schema
+
+
+ONNX = _onnx_schema()
+FLOAT, INT64 = ONNX.TensorProto.FLOAT, ONNX.TensorProto.INT64
 
 
 def to_onnx_runtime(function: Callable[..., Tensor | Sequence[Tensor]], *examples: Tensor) -> Compiled:
@@ -46,14 +61,9 @@ def to_onnx_runtime(function: Callable[..., Tensor | Sequence[Tensor]], *example
     with torch.no_grad(), recorder:
         results = function(*examples)
     outputs = [recorder.name(result) for result in ([results] if isinstance(results, Tensor) else results)]
-    graph = helper.make_graph(
-        recorder.nodes,
-        "madle",
-        inputs,
-        [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs],
-        recorder.constants,
-    )
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9)
+    for name in outputs:
+        recorder.graph.output.add(name=name, type={"tensor_type": {"elem_type": FLOAT}})
+    model = ONNX.ModelProto(ir_version=9, opset_import=[{"version": 17}], graph=recorder.graph)
 
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
@@ -64,8 +74,7 @@ def to_onnx_runtime(function: Callable[..., Tensor | Sequence[Tensor]], *example
     if weights:
         options.add_external_initializers(list(recorder.weights), weights)
     session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
-    names = [value.name for value in inputs]
-    return lambda *arrays: session.run(outputs, dict(zip(names, arrays, strict=True)))
+    return lambda *arrays: session.run(outputs, dict(zip(inputs, arrays, strict=True)))
 
 
 class Recorder(TorchFunctionMode):
@@ -73,15 +82,15 @@ class Recorder(TorchFunctionMode):
 
     def __init__(self) -> None:
         super().__init__()
-        self.nodes: list[Any] = []
-        self.constants: list[TensorProto] = []
+        self.graph = ONNX.GraphProto(name="madle")
         self.weights: dict[str, Floats] = {}  # large constants, which bypass the protobuf
         self.traced: dict[int, tuple[str, Tensor]] = {}  # holding the tensor keeps its id unique
 
-    def declare(self, example: Tensor) -> Any:
+    def declare(self, example: Tensor) -> str:
         name = f"input{len(self.traced)}"
         self.traced[id(example)] = name, example
-        return helper.make_tensor_value_info(name, TensorProto.FLOAT, [None] * example.ndim)
+        self.graph.input.add(name=name, type={"tensor_type": {"elem_type": FLOAT, "shape": {"dim": [{}] * example.ndim}}})
+        return name
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, operation = kwargs or {}, func.__name__.strip("_")
@@ -114,20 +123,22 @@ class Recorder(TorchFunctionMode):
             return self.traced[id(value)][0]
         array = value.detach().contiguous().numpy() if isinstance(value, Tensor) else value
         array = np.asarray(array, np.int64 if isinstance(value, list) else np.float32)
-        name = f"constant{len(self.constants)}"
+        name, kind = f"constant{len(self.graph.initializer)}", INT64 if isinstance(value, list) else FLOAT
+        constant = self.graph.initializer.add(name=name, data_type=kind, dims=array.shape)
         if array.size < 4096:
-            self.constants.append(numpy_helper.from_array(array, name))
+            constant.raw_data = array.tobytes()
         else:
             self.weights[name] = array
-            stub = TensorProto(name=name, data_type=TensorProto.FLOAT, dims=array.shape)
-            stub.data_location = TensorProto.EXTERNAL
-            stub.external_data.add(key="location", value=name)
-            self.constants.append(stub)
+            constant.data_location = constant.EXTERNAL
+            constant.external_data.add(key="location", value=name)
         return name
 
     def nodes_out(self, count: int, kind: str, *inputs: Any, **attributes: Any) -> list[str]:
-        outputs = [f"{kind}{len(self.nodes)}.{place}" for place in range(count)]
-        self.nodes.append(helper.make_node(kind, [self.name(value) for value in inputs], outputs, **attributes))
+        outputs = [f"{kind}{len(self.graph.node)}.{place}" for place in range(count)]
+        node = self.graph.node.add(op_type=kind, input=[self.name(value) for value in inputs], output=outputs)
+        for name, value in attributes.items():
+            field, type_name = ATTRIBUTES[type(value)]
+            node.attribute.add(name=name, type=type_name, **{field: value})
         return outputs
 
     def node(self, kind: str, *inputs: Any, **attributes: Any) -> str:
@@ -148,10 +159,10 @@ class Recorder(TorchFunctionMode):
         return self.node("Softmax", x, axis=dim)
 
     def on_sum(self, _: Tensor, x: Tensor, dim: int, keepdim: bool = False) -> str:
-        return self.node("ReduceSum", x, [dim], keepdims=keepdim)
+        return self.node("ReduceSum", x, [dim], keepdims=int(keepdim))
 
     def on_mean(self, _: Tensor, x: Tensor, dim: int, keepdim: bool = False) -> str:
-        return self.node("ReduceMean", x, axes=[dim], keepdims=keepdim)
+        return self.node("ReduceMean", x, axes=[dim], keepdims=int(keepdim))
 
     def on_transpose(self, _: Tensor, x: Tensor, first: int, second: int) -> str:
         order = list(range(x.ndim))
