@@ -52,9 +52,9 @@ def words(load):
 
 def test_lone_stream(benchmark, report):
     with serving(core=CORES[0], **PLAIN) as server:
-        plain = uvloop.run(live(server, recordings(), 1, 40))
+        plain = uvloop.run(live(server, recordings(), 1, 30))
     with ours() as server:
-        found = timed(benchmark, live(server, recordings(), 1, 40))
+        found = timed(benchmark, live(server, recordings(), 1, 30))
     report(
         "Median latency of a lone stream",
         f"{found.p50:.2f} ms, plain {plain.p50:.2f} ms: 1/{plain.p50 / found.p50:.1f}",
@@ -72,7 +72,15 @@ def test_cpu_under_load(benchmark, report):
     report("CPU against the plain server", f"1/{plain.cpu / found.cpu:.1f}", "1/5")
 
 
-@pytest.mark.parametrize("streams", [10, 60, 200, 600, 800, 1000])
+def test_cost_of_what_is_always_on(benchmark, report):
+    with serving(core=CORES[0], command=(sys.executable, "-m", "benches.bare_server", "--serve"), cwd=ROOT) as server:
+        bare = uvloop.run(live(server, recordings(), 400, 15))
+    with ours() as server:
+        found = timed(benchmark, live(server, recordings(), 400, 15))
+    report("CPU added by voice prints, quality and voice measures", f"{found.cpu / bare.cpu - 1:.0%}", "25%")
+
+
+@pytest.mark.parametrize("streams", [10, 60, 200, 600, 800])
 def test_latency_curve(benchmark, report, streams):
     with ours() as server:
         report(f"{streams} streams", words(timed(benchmark, live(server, recordings(), streams, 12))))

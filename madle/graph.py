@@ -89,7 +89,9 @@ class Recorder(TorchFunctionMode):
     def declare(self, example: Tensor) -> str:
         name = f"input{len(self.traced)}"
         self.traced[id(example)] = name, example
-        self.graph.input.add(name=name, type={"tensor_type": {"elem_type": FLOAT, "shape": {"dim": [{}] * example.ndim}}})
+        self.graph.input.add(
+            name=name, type={"tensor_type": {"elem_type": FLOAT, "shape": {"dim": [{}] * example.ndim}}}
+        )
         return name
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

@@ -42,8 +42,12 @@ class Stream:
         return self._received // self._decode.frame_bytes / self.sample_rate
 
     @property
+    def backlog_bytes(self) -> int:
+        return self._received - self._taken
+
+    @property
     def backlog_seconds(self) -> float:
-        return (self._received - self._taken) / self._bytes_a_second + self.cutter.ready * BLOCK_SECONDS
+        return self.backlog_bytes / self._bytes_a_second + self.cutter.ready * BLOCK_SECONDS
 
     def push(self, samples: ArrayLike) -> None:
         """Mono samples: floats from -1 to 1, or 16-bit integers."""
@@ -56,7 +60,8 @@ class Stream:
         """Audio in the encoding of the stream's decoder, cut anywhere."""
         if self.ended or self.closed:
             raise MadleError("the stream has ended; open a new one")
-        self._inbox.append(data)
+        if data:
+            self._inbox.append(data)
         self._received += len(data)
         if self._received >= self._due:
             self.engine.wake(self)

@@ -80,6 +80,8 @@ class Interview:
         async for chunk in self._source:
             if len(chunk):
                 self.level_db = 20 * math.log10(float(np.abs(chunk).max()) + 1e-9)
+            while self.paused and not (self._source.is_live or self._source.stopped):
+                await asyncio.sleep(0.05)  # a recording waits, where a microphone's audio is dropped
             if not self.paused:
                 self._held.append(chunk.astype("<f4", copy=False).tobytes())
                 self._samples += len(chunk)

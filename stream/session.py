@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from madle.stream.live_container import LiveContainer
 
 MOST_BACKLOG = 40.0  # seconds of audio, beyond which a sender must wait
+MOST_BACKLOG_BYTES = 8 * 2**20
 
 
 class Session:
@@ -59,7 +60,9 @@ class Session:
     def congested(self) -> bool:
         if self.over or self.stream is None:
             return False
-        return self._container.full if self._container else self.stream.backlog_seconds > MOST_BACKLOG
+        if self._container:
+            return self._container.full
+        return self.stream.backlog_seconds > MOST_BACKLOG or self.stream.backlog_bytes > MOST_BACKLOG_BYTES
 
     async def relieved(self) -> None:
         while self.congested:

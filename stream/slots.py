@@ -7,6 +7,7 @@ recomputes history. This file needs only torch and NumPy on a GPU.
 import math
 import mmap
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 
 import numpy as np
 import torch
@@ -52,7 +53,8 @@ class Slots:
             )
         if device.type == "cuda" and backend != "torch" and (faulty := faulty_kernels(device)):
             raise MadleError(f"the Triton kernel {faulty[0]} differs from its reference on this GPU; use --compute cpu")
-        self.network, self.device, self._backend = network.to(device), device, backend
+        network = network if device.type == "cpu" else deepcopy(network).to(device)
+        self.network, self.device, self._backend = network, device, backend
         self._free = list(reversed(range(capacity)))
         config, slots = network.config, capacity + 1  # the last takes the padding of a graph's batch
 

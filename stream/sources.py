@@ -35,7 +35,7 @@ def _in_real_time(chunks: Iterator[Floats]) -> Iterator[Floats]:
     for chunk in chunks:
         for start in range(0, len(chunk), PACKET):
             packet = chunk[start : start + PACKET]
-            due += len(packet) / SAMPLE_RATE
+            due = max(due + len(packet) / SAMPLE_RATE, time.monotonic() - 1)  # no rush after a pause
             time.sleep(max(0, due - time.monotonic()))
             yield packet
 

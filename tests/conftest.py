@@ -56,8 +56,6 @@ def control_file(tmp_path_factory):
     from tests.processes import run
     from tests.speech import data
 
-    if os.environ.get("XM"):
-        return os.environ["XM"]
     path = tmp_path_factory.mktemp("model") / "control.safetensors"
     run(
         "madle",

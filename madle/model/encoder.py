@@ -8,6 +8,7 @@ from madle.audio.grid import MEL_BANDS
 from madle.model.config import WIDTH
 
 CLUSTERS = 16
+SHARPNESS = 0.1  # of the first assignments to clusters
 
 
 class NetVlad(nn.Module):
@@ -16,12 +17,25 @@ class NetVlad(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.register_buffer("band_mean", torch.zeros(MEL_BANDS))  # both set from the training speech
+        self.register_buffer("band_mean", torch.zeros(MEL_BANDS))
         self.register_buffer("band_scale", torch.ones(MEL_BANDS))
         self.assign = nn.Linear(MEL_BANDS, CLUSTERS)
         self.centres = nn.Parameter(torch.zeros(CLUSTERS, MEL_BANDS))
         self.project = nn.Linear(CLUSTERS * MEL_BANDS, WIDTH)
         self.norm = nn.LayerNorm(WIDTH)
+
+    @torch.no_grad()
+    def initialise(self, frames: Tensor) -> None:
+        """Scale the bands to these training frames [N, 80], and start the clusters from their k-means."""
+        from sklearn.cluster import KMeans
+
+        self.band_mean.copy_(frames.mean(0))
+        self.band_scale.copy_(1 / frames.std(0).clamp(min=1))
+        means = KMeans(CLUSTERS, random_state=0).fit((frames - self.band_mean) * self.band_scale).cluster_centers_
+        self.centres.copy_(torch.from_numpy(means))
+        # The softmax of this linear map equals that of -SHARPNESS * |frame - centre|^2.
+        self.assign.weight.copy_(2 * SHARPNESS * self.centres)
+        self.assign.bias.copy_(-SHARPNESS * self.centres.square().sum(1))
 
     def forward(self, mel: Tensor) -> Tensor:
         """[..., frames, 80] -> [..., 256]"""

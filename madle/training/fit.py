@@ -17,7 +17,7 @@ from madle.corpora.features import Example
 from madle.errors import MadleError
 from madle.files import replacing
 from madle.model.network import Network
-from madle.training.augment import augment
+from madle.training.augment import augment, mix_speakers
 from madle.training.predict import predict
 from madle.training.recipe import Recipe
 
@@ -113,16 +113,18 @@ class Trainer:
             passes = [self._crops(batch, random)]
         else:
             passes = [torch.from_numpy(example.whole())[None] for example in batch]
+        labels = torch.tensor([[example.recording.score] for example in batch], device=self.device)
         scores = []
         for mel in passes:
             mel = mel.to(self.device)
             if recipe.gain_db or any(recipe.chances.values()):
                 mel = augment(mel.flatten(1, 2), recipe.chances, recipe.gain_db).reshape(mel.shape)
+            if recipe.mixing and len(mel) > 1:
+                mel, labels = mix_speakers(mel, labels, recipe.mixing)
             earliest = min(mel.shape[1], MIN_SPEECH_SECONDS // recipe.front_end.segment_seconds)
             ends = [*sorted(random.integers(earliest, mel.shape[1] + 1, recipe.prefixes).tolist()), mel.shape[1]]
             with fast_products(self.device, recipe.precision == "auto"):
                 scores.append(self.network(mel, ends))
-        labels = torch.tensor([[example.recording.score] for example in batch], device=self.device)
         loss = loss_of(recipe, torch.cat(scores), labels.expand(-1, recipe.prefixes + 1))
         if not loss.isfinite():
             raise MadleError(f"training diverged in epoch {self.epoch + 1}; lower learning_rate with --set")
@@ -151,12 +153,11 @@ class Trainer:
 
 
 def _network_for(recipe: Recipe, train: Sequence[Example]) -> Network:
-    """An untrained network that starts at the median label, with inputs scaled to the training speech."""
+    """An untrained network that starts at the median label."""
     network = Network.untrained(recipe.model, recipe.gate_memory)
-    means, deviations = torch.tensor([example.statistics for example in train]).split(MEL_BANDS, 1)
+    frames = [example.frames(0, 3000)[::30].copy() for example in train[:: len(train) // 200 + 1]]
+    network.encoder.initialise(torch.from_numpy(np.concatenate(frames)))
     labels = torch.tensor([example.recording.score for example in train])
-    network.encoder.band_mean.copy_(means.mean(0))
-    network.encoder.band_scale.copy_((deviations.square().mean(0) + means.var(0, correction=0)).clamp(min=1).rsqrt())
     network.label_centre.copy_(labels.median())
     network.label_scale.copy_(labels.std(correction=0).clamp(min=1))
     network.head.weight.data *= 0.1

@@ -13,5 +13,6 @@ def predict(network: Network, example: Example, durations: Sequence[int] = ()) -
     """The score after each of `durations` seconds of speech that the recording reaches, then at its end."""
     ends = [seconds // example.front_end.segment_seconds for seconds in durations if seconds <= example.seconds]
     mel = torch.from_numpy(example.whole()).to(network.label_centre.device)
-    scores: torch.Tensor = network(mel[None], [*ends, example.segments])
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):  # rounding could flip a top-K choice
+        scores: torch.Tensor = network(mel[None], [*ends, example.segments])
     return scores[0].clamp(0, 24).tolist()

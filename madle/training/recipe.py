@@ -30,12 +30,13 @@ class Recipe(Settings):
     precision: Literal["auto", "float32"] = "auto"  # auto: bfloat16 products, where the hardware has them
 
     shortest_crop: int = 10  # seconds of speech
-    longest_crop: int = 40  # 0 for whole recordings
+    longest_crop: int = 80  # 0 for whole recordings
     prefixes: int = 1  # further points of a crop that the loss is taken at
     averaging: float = 0.3  # the last share of the steps, whose weights are averaged
     keep: Literal["last", "best_dev"] = "last"
     folds: int = 5  # of the cross-validation that calibrates; 0 for none
 
+    mixing: float = 1.0  # the chance that a crop is mixed with another speaker's
     gain_db: float = 3.0
     reverberation: float = 0.1  # the chance that a crop meets this effect
     microphone: float = 0.2
@@ -50,7 +51,7 @@ class Recipe(Settings):
         self.require(self.learning_rate > 0, "learning_rate > 0")
         for name in ("weight_decay", "clip_norm", "beta", "prefixes", "gain_db"):
             self.require(getattr(self, name) >= 0, f"{name} >= 0")
-        for name in ("warm_up", "averaging", *EFFECTS):
+        for name in ("warm_up", "averaging", "mixing", *EFFECTS):
             self.require(0 <= getattr(self, name) <= 1, f"{name} from 0 to 1")
         crops = self.longest_crop == 0 or 2 <= self.shortest_crop <= self.longest_crop
         self.require(crops, "2 <= shortest_crop <= longest_crop, or longest_crop = 0")
@@ -89,6 +90,7 @@ RECIPES = {
         prefixes=0,
         averaging=0.0,
         keep="best_dev",
+        mixing=0.0,
         gain_db=0.0,
         **dict.fromkeys(EFFECTS, 0.0),  # type: ignore[arg-type]
     ),

@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 import shutil
 import zipfile
 
@@ -81,6 +82,13 @@ def test_an_interviewers_sample_leaves_the_files_own_clock(tmp_path, demo):
     assert scored["speech"][0][0] == pytest.approx(10, abs=0.7)
     assert watched["speech"] == scored["speech"]
     assert watched["phq8"] == pytest.approx(scored["phq8"], abs=0.05)
+
+
+def test_scoring_leaves_nothing_on_disk(tmp_path):
+    env = {"PATH": os.environ["PATH"], "HOME": str(tmp_path), "TMPDIR": str(tmp_path)}
+    run("madle-stream", "--demo", "--fast", env=env, cwd=tmp_path)
+    run("madle", "score", DEMO, env=env, cwd=tmp_path)
+    assert [path for path in tmp_path.rglob("*") if path.is_file()] == []
 
 
 def test_help_imports_nothing_slow():

@@ -1,0 +1,17 @@
+"""Our server without voice prints, quality flags and voice measures, to show what those cost."""
+
+import numpy as np
+
+from madle.audio import analyser, listener, quality, speakers, voiceprint
+from madle.stream.command import main
+
+
+def nothing(*_):
+    return None
+
+
+voiceprint.VoiceEncoder.forward = lambda self, power, speech: speech * 1.0
+analyser.pitch = analyser.clipped_cells = lambda cells: np.zeros(cells.shape[:-1], bool)
+quality.Quality.add_block = quality.Quality.add_segment = listener.voice_measures = nothing
+speakers.VoiceCount.add = speakers.Attribution.observe = speakers.Attribution.is_participant = nothing
+main()
