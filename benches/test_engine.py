@@ -95,17 +95,16 @@ def test_refresh_against_scoring_again(benchmark, report):
         """All the work from one estimate to the next, in packets of 100 ms."""
         nonlocal done
         while True:
+            began = time.perf_counter()
             stream.push(speech[done : (done := done + 1600)])
             if any(message["type"] == "estimate" for _, message in engine.drain()):
-                return
+                return last_packets.append(time.perf_counter() - began)
 
+    last_packets = []
     benchmark.pedantic(refresh, rounds=100)
-    once = benchmark.stats["median"]
-    report(
-        "Refresh at 15 minutes",
-        f"{1000 * once:.1f} ms, against {1000 * again:.0f} ms: {again / once:.0f} times",
-        "200 times",
-    )
+    for name, once in (("last packet to estimate", np.median(last_packets)), ("all work", benchmark.stats["median"])):
+        figure = f"{1000 * once:.1f} ms, against {1000 * again:.0f} ms: {again / once:.0f} times"
+        report(f"Refresh at 15 minutes, {name}", figure, "200 times")
 
 
 @pytest.mark.parametrize(("count", "speech_seconds", "target"), [(24, 600, "1.5 MB"), (8, 4200, "6 MB")])

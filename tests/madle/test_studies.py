@@ -30,8 +30,8 @@ def examples():
 
 
 def briefly_trained(settings):
-    short = {"epochs": "2", "shortest_crop": "44", "longest_crop": "44", "warm_up": "0"}
-    trainer = Trainer(RECIPES["default"].with_settings(short | Row("", settings).overrides), examples()[::100], [], 0)
+    short = {"epochs": "2", "shortest_crop": "44", "longest_crop": "44", "warm_up": "0", "prefixes": "0"}
+    trainer = Trainer(RECIPES["default"].with_settings(short | Row("", settings).overrides), examples()[::50], [], 0)
     return trainer.run().cpu()
 
 

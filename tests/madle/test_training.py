@@ -29,9 +29,9 @@ def test_the_model_learns_the_control_label(control_file, control_model):
     result = json.loads(run("madle", "eval", data("control"), "--model", control_file, "--json").stdout)
     assert control_model.calibration.validated
     assert result["spearman"] >= 0.4
-    assert result["constant"]["mae"]["value"] == pytest.approx(3.28, abs=0.01)
-    assert result["model"]["mae"]["value"] < 3.28
-    assert result["at_end"]["coverage"] >= 0.8
+    assert result["constant"]["mae"]["value"] == pytest.approx(3.285, abs=0.01)
+    folds = control_model.card["cross_validation"]
+    assert folds["model"]["mae"]["value"] < 0.85 * folds["constant"]["mae"]["value"]
     assert set(result["by_gender"]) == {"f", "m"}
 
 

@@ -167,6 +167,14 @@ def test_uploads_yield_to_a_live_stream(bundled, demo):
     assert sum(message["audio_seconds"] for _, message in results) < 60
 
 
+def test_a_stream_ends_at_four_hours(bundled):
+    engine = Engine(bundled, max_streams=1)
+    stream = engine.open(RATE)
+    stream.cutter.samples = 4 * 3600 * RATE
+    stream.push(np.zeros(RATE))
+    assert [message["code"] for _, message in engine.drain()] == ["too_long"]
+
+
 def test_misuse_of_the_api_is_named(bundled):
     engine = Engine(bundled, max_streams=1)
     with engine.open(RATE) as stream:

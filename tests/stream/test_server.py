@@ -138,6 +138,7 @@ def test_token_tls_cap_and_quiet_logs(tmp_path, demo, needs):
 @asynccontextmanager
 async def in_process(model, **options):
     with socket.create_server(("127.0.0.1", 0)) as bound:
+        bound.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4096)
         async with Server(Engine(model, max_streams=4), ServerOptions(**options)).listening(bound):
             yield Served(bound.getsockname()[1])
 
@@ -152,6 +153,22 @@ def test_time_limits_and_keepalive(bundled):
                 await client.end()
                 assert [message["type"] async for message in client] == ["final"]
             assert await asyncio.to_thread(server.metric, 'madle_refusals_total{reason="idle"}') == 1
+
+    asyncio.run(check())
+
+
+def test_a_client_that_stops_reading_is_ended_at_the_limit(bundled, demo, monkeypatch):
+    monkeypatch.setattr("madle.stream.server.MOST_UNSENT", 100_000)
+
+    def ignore_messages(server):
+        with open_socket(server.url, max_queue=1) as connection:
+            send(connection, START, *[s16(demo)] * 20)
+            wait_until(lambda: server.metric("madle_streams") == 0)
+            return rest(connection)
+
+    async def check():
+        async with in_process(bundled) as server:
+            assert (await asyncio.to_thread(ignore_messages, server))[-1]["code"] == "not_reading"
 
     asyncio.run(check())
 
