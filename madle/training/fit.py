@@ -117,10 +117,10 @@ class Trainer:
         scores = []
         for mel in passes:
             mel = mel.to(self.device)
+            if recipe.mixing and len(mel) > 1:  # first, because a whole recording shares one channel
+                mel, labels = mix_speakers(mel, labels, recipe.mixing)
             if recipe.gain_db or any(recipe.chances.values()):
                 mel = augment(mel.flatten(1, 2), recipe.chances, recipe.gain_db).reshape(mel.shape)
-            if recipe.mixing and len(mel) > 1:
-                mel, labels = mix_speakers(mel, labels, recipe.mixing)
             earliest = min(mel.shape[1], MIN_SPEECH_SECONDS // recipe.front_end.segment_seconds)
             ends = [*sorted(random.integers(earliest, mel.shape[1] + 1, recipe.prefixes).tolist()), mel.shape[1]]
             with fast_products(self.device, recipe.precision == "auto"):

@@ -41,7 +41,7 @@ class Recipe(Settings):
     reverberation: float = 0.1  # the chance that a crop meets this effect
     microphone: float = 0.2
     noise: float = 0.2
-    band_limit: float = 0.15
+    band_limit: float = 0.3
     codec: float = 0.1
 
     def check(self) -> None:
