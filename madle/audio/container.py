@@ -30,10 +30,11 @@ def decode(source: Any, channel: Channel = "mix", formats: str = FILE_FORMATS, l
     With `live`, read as little ahead as FFmpeg can, and hand over every frame at once.
     """
     options = {"format_whitelist": formats, "protocol_whitelist": "none"}
-    options |= {"probesize": "32", "max_size": "1024"} if live else {"max_size": "262144"}
+    if live:
+        options["probesize"] = "32"
     seconds, rate = 0.0, 0
     try:
-        with av.open(source, "r", container_options=options, metadata_errors="replace") as container:
+        with av.open(source, "r", container_options=options) as container:
             if not container.streams.audio:
                 raise MadleError("there is no sound track; give a recording with audio", "bad_audio")
             if container.format.name not in ("wav", "mp3"):  # whose lengths can be guesses

@@ -77,9 +77,9 @@ def test_every_raw_encoding(encoding, rate, channel, speech, expected, control_s
 
 
 @pytest.mark.parametrize("size", [0, 0xFFFFFFFF])
-def test_a_piped_wav_of_unknown_size_with_a_list_chunk(size, speech, expected, control_file, control_server, tmp_path):
+def test_a_piped_wav_of_unknown_size_with_latin_1_tags(size, speech, expected, control_file, control_server, tmp_path):
     header = struct.pack("<4sI4s4sIHHIIHH", b"RIFF", size, b"WAVE", b"fmt ", 16, 1, 1, RATE, 2 * RATE, 2, 16)
-    data = header + b"LIST\x04\0\0\0INFO" + struct.pack("<4sI", b"data", size) + s16(speech)
+    data = header + b"LIST\x10\0\0\0INFOIART\x04\0\0\0Zo\xeb\0" + struct.pack("<4sI", b"data", size) + s16(speech)
     (tmp_path / "a.wav").write_bytes(data)
     with subprocess.Popen(["cat", tmp_path / "a.wav"], stdout=subprocess.PIPE) as pipe:
         assert_close(
