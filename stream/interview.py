@@ -59,10 +59,10 @@ class Interview:
                 self._replaying = False
                 self.link = self._connect(len(self._lead) / SAMPLE_RATE)
                 async with self.link:
+                    self.messages = [self.link.ready]
                     if recorder is None:
                         self._source.open()
                         recorder = asyncio.create_task(self._record())
-                    self.messages = [self.link.ready]
                     self._on_message(self.link.ready)
                     await self._use(self.link)
         finally:

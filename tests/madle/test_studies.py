@@ -1,5 +1,6 @@
 import csv
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -30,8 +31,11 @@ def examples():
 
 
 def briefly_trained(settings):
-    short = {"epochs": "2", "shortest_crop": "44", "longest_crop": "44", "warm_up": "0", "prefixes": "0"}
-    trainer = Trainer(RECIPES["default"].with_settings(short | Row("", settings).overrides), examples()[::50], [], 0)
+    short = {"epochs": "2", "shortest_crop": "44", "longest_crop": "44", "warm_up": "0", "prefixes": "0", "mixing": "0"}
+    # Errors on both sides of each beta, or the losses would give the same gradients.
+    labelled = zip(examples()[::50], (10.0, 10.7, 14.0), strict=True)
+    trio = [replace(example, recording=replace(example.recording, score=score)) for example, score in labelled]
+    trainer = Trainer(RECIPES["default"].with_settings(short | Row("", settings).overrides), trio, [], 0)
     return trainer.run().cpu()
 
 
