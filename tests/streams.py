@@ -49,11 +49,37 @@ def exchange(url, *items, **options):
         return rest(socket), socket.close_code
 
 
+# How far a field may differ by rounding. An interval's ends are rounded outwards to tenths, and pitch to a bin.
+TOLERANCES = {
+    "phq8": 0.05,
+    "interval": 0.101,
+    "similarity": 0.002,
+    "median_pitch_hz": 2,
+    "pitch_variability_semitones": 0.08,
+}
+
+
 def assert_same(found, expected):
-    """Two streams' messages agree: scores within 0.05, and times and flags exactly."""
+    """Two streams' messages agree in every field."""
     found, expected = ([m for m in messages if m["type"] != "ready"] for messages in (found, expected))
-    exact = ("type", "audio_seconds", "speech_seconds", "quality", "turns", "speech")
-    assert [[m.get(name) for name in exact] for m in found] == [[m.get(name) for name in exact] for m in expected]
+    assert [m["type"] for m in found] == [m["type"] for m in expected]
     for one, other in zip(found, expected, strict=True):
-        assert (one.get("phq8") is None) == (other.get("phq8") is None)
-        assert abs((one.get("phq8") or 0) - (other.get("phq8") or 0)) <= 0.05
+        _assert_close(one, other, f"{other['type']} at {other.get('audio_seconds')} s")
+
+
+def _assert_close(found, expected, where, tolerance=0):
+    if isinstance(expected, dict):
+        assert found.keys() == expected.keys(), where
+        for name in expected:
+            own, other = found[name], expected[name]
+            if name == "moments":  # two that are almost equally similar may swap places
+                own, other = (sorted(moments, key=lambda moment: moment["start"]) for moments in (own, other))
+            _assert_close(own, other, f"{where}, {name}", TOLERANCES.get(name, 0))
+    elif isinstance(expected, list):
+        assert len(found) == len(expected), where
+        for own, other in zip(found, expected, strict=True):
+            _assert_close(own, other, where, tolerance)
+    elif tolerance and expected is not None:
+        assert abs(found - expected) <= tolerance, f"{where}: {found} for {expected}"
+    else:
+        assert found == expected, f"{where}: {found} for {expected}"
