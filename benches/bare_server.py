@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from madle.audio import analyser, listener, quality, speakers, voiceprint
+from madle.listening import analyser, listener, quality
+from madle.speakers import attribution as speakers
+from madle.speakers import voiceprint
 from madle.stream.command import main
 
 

@@ -13,9 +13,9 @@ import torch
 from silero_vad import load_silero_vad
 from websockets.asyncio.server import serve
 
-from madle.audio.spectra import FILTER_BANK, FLOOR
 from madle.checkpoint import Checkpoint
-from madle.stream.slots import Slots
+from madle.listening.spectra import FILTER_BANK, FLOOR
+from madle.stream.engine.slots import Slots
 
 MODEL = Checkpoint.load()
 WINDOW = torch.hann_window(400)

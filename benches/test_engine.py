@@ -9,18 +9,18 @@ import psutil
 import pytest
 import torch
 
-from madle.audio.analyser import Analyser
 from madle.audio.blocks import BlockCutter, Resampler
-from madle.audio.detector import Detector, DetectorState
 from madle.audio.grid import BLOCK_SECONDS, CELL, CONTEXT
-from madle.audio.listener import Listener
-from madle.audio.marks import Marks
 from madle.audio.pcm import PcmDecoder
-from madle.audio.pitch import pitch
-from madle.audio.spectra import frame_magnitudes, mel_power
 from madle.checkpoint import Checkpoint
+from madle.listening.analyser import Analyser
+from madle.listening.detector import Detector, DetectorState
+from madle.listening.listener import Listener
+from madle.listening.pitch import pitch
+from madle.listening.spectra import frame_magnitudes, mel_power
+from madle.speakers.marks import Marks
 from madle.stream.engine import Engine
-from madle.stream.slots import CPU_BATCH, Slots
+from madle.stream.engine.slots import CPU_BATCH, Slots
 from tests.speech import RATE, s16, voice
 from tests.streams import whole_pass
 

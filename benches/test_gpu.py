@@ -14,8 +14,8 @@ import torch.nn.functional as F
 from madle.kernels import cosine_topk, diff_encode, reference
 from madle.model.config import ModelConfig
 from madle.model.network import Network
-from madle.stream.cuda_graphs import capture
-from madle.stream.slots import Slots
+from madle.stream.engine.cuda_graphs import capture
+from madle.stream.engine.slots import Slots
 
 CUDA = torch.cuda.is_available()
 DEVICE = torch.device("cuda" if CUDA else "cpu")

@@ -10,11 +10,11 @@ from typing import Any
 import torch
 
 from madle.audio.grid import FrontEndConfig
-from madle.calibration import Calibration
 from madle.errors import MadleError
-from madle.files import ASSETS, replacing
+from madle.evidence.calibration import Calibration
 from madle.model.config import ModelConfig
 from madle.model.network import Network
+from madle.support.files import ASSETS, replacing
 
 FORMAT = 1
 BUNDLED = ASSETS / "demonstration.safetensors"

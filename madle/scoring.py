@@ -8,20 +8,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from madle import messages
 from madle.audio.container import load_file, read_file
 from madle.audio.grid import BLOCK, BLOCK_SECONDS, Floats
-from madle.audio.listener import Listener, Update
-from madle.audio.marks import Mark, Marks, as_lead, marks_from_spans
 from madle.audio.pcm import Channel
-from madle.audio.recording import listen
 from madle.checkpoint import Checkpoint
 from madle.corpora.records import Source
 from madle.corpora.turns import participant_spans
 from madle.errors import MadleError
-from madle.messages import Message, Reading
+from madle.listening.listener import Listener, Update
+from madle.listening.pipeline import listen
 from madle.model.memory import retrieve
 from madle.model.network import Network
+from madle.results import messages
+from madle.results.messages import Message, Reading
+from madle.speakers.marks import Mark, Marks, as_lead, marks_from_spans
 
 CHUNK = 64  # segments encoded, or scores fused, at once
 

@@ -1,1 +1,1 @@
-"""Live scoring. A packet goes: server, protocol, session, handle, engine, slots, and back as a message."""
+"""Live scoring. A packet goes from a client through the server to the engine, and comes back as a message."""

@@ -9,7 +9,7 @@ from click.core import ParameterSource
 
 from madle.commands import shell
 from madle.errors import MadleError
-from madle.files import ASSETS, check_output
+from madle.support.files import ASSETS, check_output
 
 WATCHING = ("url", "channel", "solo", "interviewer", "as_json", "report", "label", "force")
 SERVING = ("host", "port", "workers", "max_streams", "allow_origin", "tls_cert", "tls_key", "grace")
@@ -69,7 +69,7 @@ def command(context: click.Context, /, **given: Any) -> None:
 
 
 def _list_devices(backend: str) -> None:
-    from madle.stream.microphone import Microphone
+    from madle.stream.monitor.microphone import Microphone
 
     devices = Microphone(backend).devices
     for device in devices:
@@ -80,8 +80,8 @@ def _list_devices(backend: str) -> None:
 
 
 def _serve(given: dict[str, Any]) -> None:
-    from madle.stream.options import STREAMS_A_WORKER, ServerOptions, read_token
-    from madle.stream.workers import run_server
+    from madle.stream.server.options import STREAMS_A_WORKER, ServerOptions, read_token
+    from madle.stream.server.workers import run_server
 
     same = ("host", "port", "model", "compute", "workers", "tls_cert", "tls_key", "grace")
     options = ServerOptions(
@@ -97,11 +97,11 @@ def _watch(mode: str, given: dict[str, Any]) -> None:
     import asyncio
 
     from madle.audio.container import load_file
-    from madle.stream.interview import Mode
-    from madle.stream.microphone import Microphone
-    from madle.stream.monitor import Monitor
-    from madle.stream.options import read_token
-    from madle.stream.sources import Source, file_chunks
+    from madle.stream.monitor.interview import Mode
+    from madle.stream.monitor.microphone import Microphone
+    from madle.stream.monitor.monitor import Monitor
+    from madle.stream.monitor.sources import Source, file_chunks
+    from madle.stream.server.options import read_token
 
     shell.at_most_one(model=given["model"], url=given["url"])
     shell.at_most_one(solo=given["solo"], interviewer=given["interviewer"])

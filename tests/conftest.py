@@ -6,7 +6,7 @@ import torch
 from hypothesis import HealthCheck, settings
 
 from madle.checkpoint import Checkpoint
-from madle.files import ASSETS
+from madle.support.files import ASSETS
 
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"

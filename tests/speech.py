@@ -15,7 +15,7 @@ from scipy.signal import fftconvolve
 
 from madle.audio.container import load_file
 from madle.audio.grid import BLOCK
-from madle.audio.marks import as_lead
+from madle.speakers.marks import as_lead
 from tests.streams import whole_pass
 
 RATE = 16_000

@@ -6,9 +6,9 @@ import json
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
-from madle.audio.listener import Listener
-from madle.audio.marks import Marks
+from madle.listening.listener import Listener
 from madle.scoring import score_audio
+from madle.speakers.marks import Marks
 
 START = {"type": "start", "encoding": "s16le", "sample_rate": 16000}
 END = {"type": "end"}

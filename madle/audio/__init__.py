@@ -1,1 +1,1 @@
-"""The front end. Audio travels one way: bytes, 16 kHz blocks, analysed cells, Mel segments."""
+"""Bytes to blocks of 16 kHz samples."""

@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from madle.settings import Settings
+from madle.support.settings import Settings
 
 Floats = NDArray[np.float32]
 

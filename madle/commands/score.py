@@ -9,10 +9,10 @@ from typing import Any
 import click
 
 from madle.commands import shell
-from madle.describe import as_cell, describe_score
 from madle.errors import MadleError
-from madle.files import check_output
-from madle.wording import HINTS
+from madle.results.describe import as_cell, describe_score
+from madle.results.wording import HINTS
+from madle.support.files import check_output
 
 COLUMNS = (
     *("path", "phq8", "interval_low", "interval_high", "severity_low", "severity_high", "validated", "notice"),
@@ -55,8 +55,8 @@ def score(
     if report:
         check_output(report, force)
 
-    from madle import messages
     from madle.checkpoint import Checkpoint
+    from madle.results import messages
     from madle.scoring import score_file
 
     checkpoint = Checkpoint.load(model)
@@ -72,7 +72,7 @@ def score(
             )
             result = {"path": path, **history[-1]}
             if report:
-                from madle.report import write_report
+                from madle.results.report import write_report
 
                 write_report(report, [ready, *history], label or Path(path).name)
         except MadleError as error:
@@ -111,9 +111,9 @@ def _words(result: dict[str, Any]) -> str:
 @click.option("--seconds", type=click.IntRange(10, 14400), default=60, help="The speech to count FLOPs for.")
 def info(model: Path | None, as_json: bool, seconds: int) -> None:
     """Show a model's evidence, card and size."""
-    from madle import messages
-    from madle.calibration import DURATIONS
     from madle.checkpoint import FORMAT, Checkpoint
+    from madle.evidence.calibration import DURATIONS
+    from madle.results import messages
     from madle.studies.cost import count_cost
 
     checkpoint = Checkpoint.load(model)

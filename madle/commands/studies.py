@@ -9,8 +9,8 @@ from madle.commands import shell
 from madle.commands.data import corpus_argument, tell_notes
 from madle.commands.training import make_recipe, out_option, recipe_option, set_option, split_option, splits_named
 from madle.errors import MadleError
-from madle.files import check_output, replacing
 from madle.studies.tables import TABLES
+from madle.support.files import check_output, replacing
 
 
 def _list_tables(context: click.Context, _: click.Parameter, wanted: bool) -> None:

@@ -9,7 +9,7 @@ import click
 from madle.commands import shell
 from madle.commands.data import corpus_argument, tell_notes
 from madle.errors import MadleError
-from madle.files import check_output, write_text
+from madle.support.files import check_output, write_text
 
 if TYPE_CHECKING:
     from madle.checkpoint import Checkpoint
@@ -177,8 +177,8 @@ def train_voices(paths: tuple[Path, ...], out: Path, steps: int, seed: int, forc
     from safetensors.torch import save_file
 
     from madle.corpora import read_corpus
-    from madle.files import replacing
-    from madle.parallel import progress_bar
+    from madle.support.files import replacing
+    from madle.support.parallel import progress_bar
     from madle.training.voices import train_voices as train_encoder
 
     check_output(out, force)

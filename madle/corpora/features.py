@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 
 from madle.audio.grid import MEL_BANDS, MIN_SPEECH_SECONDS, Floats, FrontEndConfig
-from madle.audio.marks import Marks, Span, marks_from_spans
 from madle.corpora.records import Corpus, Note, Recording
 from madle.corpora.turns import participant_spans
 from madle.errors import MadleError
-from madle.files import cache_folder, replacing, write_text
-from madle.parallel import cores, progress_bar, workers
+from madle.speakers.marks import Marks, Span, marks_from_spans
+from madle.support.files import cache_folder, replacing, write_text
+from madle.support.parallel import cores, progress_bar, workers
 
 REVISION = 1  # raise it when the front end or a correction gives other values for the same files
 
@@ -119,8 +119,8 @@ def extract(recording: Recording, front_end: FrontEndConfig, file: Path) -> None
     import torch
 
     from madle.audio.container import decode, resampled
-    from madle.audio.listener import Listener
-    from madle.audio.recording import listen
+    from madle.listening.listener import Listener
+    from madle.listening.pipeline import listen
 
     torch.set_num_threads(1)
     spans: list[Span] = []

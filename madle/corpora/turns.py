@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from madle.audio.marks import Span
 from madle.corpora.records import Source
 from madle.corpora.tables import parse_number, read_table, read_text
 from madle.errors import MadleError
+from madle.speakers.marks import Span
 
 COLUMNS = {
     "start": ["starttime", "start"],

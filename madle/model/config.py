@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from madle.settings import Settings
+from madle.support.settings import Settings
 
 WIDTH = 256
 WINDOW = 32  # differences that a token of the dynamic block attends to, itself included

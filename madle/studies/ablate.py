@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from madle.calibration import RESAMPLES
 from madle.corpora.features import Example
 from madle.errors import MadleError
+from madle.evidence.calibration import RESAMPLES
 from madle.studies.tables import TABLES, Row
 from madle.training.jobs import Job, Runner
 from madle.training.metrics import Array, speaker_weights, with_interval

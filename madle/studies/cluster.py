@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from madle.errors import MadleError
-from madle.parallel import progress_bar
+from madle.support.parallel import progress_bar
 from madle.training.jobs import Job
 
 CONNECT_SECONDS = 15

@@ -12,8 +12,8 @@ from torch import Tensor
 from madle.checkpoint import Checkpoint
 from madle.corpora.features import Example
 from madle.errors import MadleError
-from madle.messages import BANDS, band
 from madle.model.network import Branches
+from madle.results.messages import BANDS, band
 
 EXAMPLES = 3
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from madle.files import replacing, write_text
 from madle.studies.tables import TABLES
+from madle.support.files import replacing, write_text
 from madle.training.tables import markdown
 
 Record = dict[str, Any]

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from madle.audio.grid import MEL_BANDS
-from madle.audio.spectra import BAND_HZ, FLOOR
+from madle.listening.spectra import BAND_HZ, FLOOR
 
 HERTZ = torch.from_numpy(BAND_HZ)
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from madle.calibration import conformal_half_width
 from madle.corpora.features import Example
+from madle.evidence.calibration import conformal_half_width
 
 
 def fit_baselines(train: Sequence[Example]) -> dict[str, Any]:

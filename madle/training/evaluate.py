@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from madle.calibration import DURATIONS, calibrate
 from madle.checkpoint import Checkpoint
 from madle.corpora.features import Example
 from madle.corpora.records import Corpus, Note
 from madle.errors import MadleError
+from madle.evidence.calibration import DURATIONS, calibrate
 from madle.training.fit import best_device
 from madle.training.metrics import Scored, measure
 from madle.training.predict import predict

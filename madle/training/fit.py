@@ -15,8 +15,8 @@ from torch import Tensor
 from madle.audio.grid import MEL_BANDS, MIN_SPEECH_SECONDS
 from madle.corpora.features import Example
 from madle.errors import MadleError
-from madle.files import replacing
 from madle.model.network import Network
+from madle.support.files import replacing
 from madle.training.augment import augment, mix_speakers
 from madle.training.predict import predict
 from madle.training.recipe import Recipe

@@ -13,11 +13,11 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
-from madle.calibration import DURATIONS
 from madle.checkpoint import Checkpoint
 from madle.corpora.features import Example
-from madle.files import write_text
-from madle.parallel import progress_bar, workers
+from madle.evidence.calibration import DURATIONS
+from madle.support.files import write_text
+from madle.support.parallel import progress_bar, workers
 from madle.training.fit import Trainer, best_device
 from madle.training.predict import predict
 from madle.training.recipe import Recipe

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from madle.calibration import DURATIONS, RESAMPLES, Calibration, Outcome
 from madle.corpora.features import Example
+from madle.evidence.calibration import DURATIONS, RESAMPLES, Calibration, Outcome
 from madle.training.baselines import ridge_score
 
 Array = NDArray[np.float64]

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from madle.audio.grid import FrontEndConfig
 from madle.errors import MadleError
 from madle.model.config import ModelConfig
-from madle.settings import Settings
+from madle.support.settings import Settings
 
 EFFECTS = ("reverberation", "microphone", "noise", "band_limit", "codec")
 

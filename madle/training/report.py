@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from madle.report import write_page
+from madle.results.report import write_page
 from madle.training.tables import counts_text, measures_tables
 
 

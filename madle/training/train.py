@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from madle.calibration import calibrate
 from madle.checkpoint import Checkpoint
 from madle.corpora.features import Example
 from madle.corpora.records import Corpus
 from madle.errors import MadleError
+from madle.evidence.calibration import calibrate
 from madle.training.baselines import fit_baselines
 from madle.training.jobs import Job, forget, run_locally
 from madle.training.metrics import Scored, measure

@@ -13,13 +13,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from madle.audio.analyser import BATCH_BLOCKS, Analyser
 from madle.audio.blocks import BlockCutter
 from madle.audio.container import load_file
-from madle.audio.detector import DetectorState
 from madle.audio.grid import BLOCK_CELLS, CELL_FRAMES, MEL_BANDS, SAMPLE_RATE, Floats
-from madle.audio.voiceprint import PRINT_WIDTH, VoiceEncoder
 from madle.corpora.records import Recording
+from madle.listening.analyser import BATCH_BLOCKS, Analyser
+from madle.listening.detector import DetectorState
+from madle.speakers.voiceprint import PRINT_WIDTH, VoiceEncoder
 from madle.training.augment import degrade
 from madle.training.fit import fast_products, rate_share
 

@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from madle.calibration import Calibration, Outcome, calibrate, conformal_half_width
-from madle.describe import describe_score
-from madle.messages import band
+from madle.evidence.calibration import Calibration, Outcome, calibrate, conformal_half_width
+from madle.results.describe import describe_score
+from madle.results.messages import band
 from madle.training.metrics import accuracy, speaker_weights
 from tests.speech import RATE, with_noise
 from tests.streams import whole_pass

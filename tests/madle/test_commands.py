@@ -7,7 +7,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from madle.files import ASSETS
+from madle.support.files import ASSETS
 from tests.processes import ROOT, refusal, run
 from tests.speech import RATE, write_wav
 from tests.streams import whole_pass
@@ -98,7 +98,7 @@ def test_help_imports_nothing_slow():
 
 def test_kernels_model_and_engine_import_without_audio_or_socket_packages():
     absent = ["av", "soxr", "websockets", "sounddevice", "onnx", "onnxruntime", "safetensors", "rich", "click"]
-    code = f"import sys; sys.modules.update(dict.fromkeys({absent})); import madle.stream.engine; print('ok')"
+    code = f"import sys; sys.modules.update(dict.fromkeys({absent})); import madle.stream.engine.engine; print('ok')"
     assert run("python", "-c", code).stdout == "ok\n"
 
 

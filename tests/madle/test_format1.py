@@ -5,9 +5,9 @@ from pathlib import Path
 
 from madle.audio.container import load_file
 from madle.checkpoint import Checkpoint
-from madle.files import ASSETS
 from madle.scoring import score_file
 from madle.stream.engine import Engine
+from madle.support.files import ASSETS
 from tests.streams import assert_same
 
 FORMAT_1 = ASSETS / "demonstration.safetensors"

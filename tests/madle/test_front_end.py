@@ -9,14 +9,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from madle.audio.blocks import BlockCutter, Resampler
-from madle.audio.detector import Detector, DetectorState
 from madle.audio.grid import BLOCK, FrontEndConfig
-from madle.audio.listener import Listener
-from madle.audio.marks import Marks
 from madle.audio.pcm import PcmDecoder
-from madle.audio.recording import listen
-from madle.audio.spectra import frame_magnitudes, mel_power
 from madle.errors import MadleError
+from madle.listening.detector import Detector, DetectorState
+from madle.listening.listener import Listener
+from madle.listening.pipeline import listen
+from madle.listening.spectra import frame_magnitudes, mel_power
+from madle.speakers.marks import Marks
 from tests.speech import FAULTS, RATE, control, encoded, in_room, planted, s16, voice
 
 

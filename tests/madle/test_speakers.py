@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from madle.audio.grid import BLOCK
-from madle.audio.marks import Marks, as_lead
 from madle.errors import MadleError
+from madle.speakers.marks import Marks, as_lead
 from tests.speech import RATE, adult, attribution, conversation, overlap, unseen_conversations
 from tests.streams import whole_pass
 

@@ -143,7 +143,7 @@ def test_a_bad_setting_is_named(setting):
 
 
 def test_the_speaker_encoder_trains_by_its_command(tmp_path):
-    from madle.audio.voiceprint import VoiceEncoder
+    from madle.speakers.voiceprint import VoiceEncoder
 
     run("madle", "train-voices", write_manifest(tmp_path, control("train")[:2]), "--steps", 3, "--out", tmp_path / "v")
     assert VoiceEncoder.load(tmp_path / "v")(torch.rand(2, 32, 80), torch.ones(2, 8)).isfinite().all()

@@ -10,9 +10,9 @@ from madle.audio.pcm import PcmDecoder
 from madle.errors import MadleError
 from madle.model.network import Network
 from madle.scoring import read
-from madle.stream.cuda_graphs import Replayed
 from madle.stream.engine import Engine
-from madle.stream.slots import Slots, choose_device
+from madle.stream.engine.cuda_graphs import Replayed
+from madle.stream.engine.slots import Slots, choose_device
 from tests.speech import RATE, adult, conversation, s16
 from tests.streams import assert_same, whole_pass
 
@@ -75,9 +75,9 @@ def test_among_other_streams_and_in_reused_slots(engine, control_model):
 
 @pytest.mark.parametrize(("backend", "segments"), [("auto", 150), ("torch", 45), ("triton", 25)])
 def test_every_step_equals_the_whole_pass_after_the_bank_rolls(control_model, backend, segments):
-    from madle.audio.listener import Listener
-    from madle.audio.marks import Marks
-    from madle.audio.recording import listen
+    from madle.listening.listener import Listener
+    from madle.listening.pipeline import listen
+    from madle.speakers.marks import Marks
 
     updates = listen([adult(n) for n in range(5)], Listener(control_model.front_end, Marks()))
     mel = np.array([update.segment for update in updates if update.segment is not None][:segments])

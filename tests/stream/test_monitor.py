@@ -12,11 +12,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from madle.stream.client.local import LocalLink
 from madle.stream.engine import Engine
-from madle.stream.interview import Interview
-from madle.stream.local import LocalLink
-from madle.stream.runner import Runner
-from madle.stream.sources import Source
+from madle.stream.engine.runner import Runner
+from madle.stream.monitor.interview import Interview
+from madle.stream.monitor.sources import Source
 from tests.processes import BIN, refusal, run, running, wait_until
 from tests.speech import RATE, adult, overlap, write_wav
 

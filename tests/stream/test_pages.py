@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from madle.files import ASSETS
+from madle.support.files import ASSETS
 from tests.processes import run, serving
 from tests.speech import RATE, adult, write_wav
 from tests.streams import END, exchange

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from madle.errors import MadleError
 from madle.stream.engine import Engine
-from madle.stream.protocol import Protocol
-from madle.stream.runner import Runner
-from madle.stream.session import Session
+from madle.stream.engine.runner import Runner
+from madle.stream.server.protocol import Protocol
+from madle.stream.server.session import Session
 from tests.streams import END, START
 
 junk = st.recursive(

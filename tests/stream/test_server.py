@@ -12,11 +12,11 @@ import psutil
 import pytest
 from websockets.exceptions import InvalidStatus
 
-from madle.files import ASSETS
 from madle.stream.client import Client
 from madle.stream.engine import Engine
-from madle.stream.options import ServerOptions
-from madle.stream.server import Server
+from madle.stream.server.options import ServerOptions
+from madle.stream.server.server import Server
+from madle.support.files import ASSETS
 from tests.processes import ROOT, Served, refusal, run, serving, wait_until
 from tests.speech import RATE, encoded, s16
 from tests.streams import END, START, assert_same, exchange, open_socket, rest, send, whole_pass
@@ -158,7 +158,7 @@ def test_time_limits_and_keepalive(bundled):
 
 
 def test_a_client_that_stops_reading_is_ended_at_the_limit(bundled, demo, monkeypatch):
-    monkeypatch.setattr("madle.stream.server.MOST_UNSENT", 100_000)
+    monkeypatch.setattr("madle.stream.server.server.MOST_UNSENT", 100_000)
 
     def ignore_messages(server):
         with open_socket(server.url, max_queue=1) as connection:

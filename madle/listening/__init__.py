@@ -1,0 +1,1 @@
+"""Samples to segments of the participant's speech. Start at `pipeline.py`."""

@@ -1,0 +1,92 @@
+"""Who spoke when, and measures of the participant's voice that need no model."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from madle.audio.grid import CELL_SECONDS
+from madle.listening.pitch import HIGHEST_HZ, LOWEST_HZ
+
+# A pause is a silence between two stretches of the participant's speech, with nobody else in it.
+SHORTEST_PAUSE = round(0.24 / CELL_SECONDS)
+LONGEST_PAUSE = round(10 / CELL_SECONDS)  # longer is a break in the interview
+BINS_A_SEMITONE = 10
+BINS_AN_OCTAVE = 12 * BINS_A_SEMITONE
+PITCH_BINS = round(BINS_AN_OCTAVE * math.log2(HIGHEST_HZ / LOWEST_HZ)) + 1
+LEAST_VOICED_CELLS = 25
+QUARTILES = np.array([0.25, 0.5, 0.75])
+
+
+class Timeline:
+    """Runs of speech, as [first cell, end cell, counted]."""
+
+    def __init__(self) -> None:
+        self._runs: list[list[int]] = []
+        self._told_runs = self._told_cell = 0
+        self.counted_cells = self.pauses = self.pause_cells = 0
+
+    def add(self, cell: int, counted: bool) -> None:
+        self.counted_cells += counted
+        if self._runs and (last := self._runs[-1])[2] == counted:
+            gap = cell - last[1]
+            if gap == 0:
+                last[1] += 1
+                return
+            if counted and SHORTEST_PAUSE <= gap <= LONGEST_PAUSE:
+                self.pauses += 1
+                self.pause_cells += gap
+        self._runs.append([cell, cell + 1, counted])
+
+    def spans(self, counted: bool) -> list[list[float]]:
+        return [[seconds(first), seconds(end)] for first, end, own in self._runs if own == counted]
+
+    def news(self) -> list[list[Any]]:
+        """[start, end, who] for the speech since the last call."""
+        news = [
+            [seconds(max(first, self._told_cell)), seconds(end), "participant" if counted else "interviewer"]
+            for first, end, counted in self._runs[self._told_runs :]
+            if end > self._told_cell
+        ]
+        if self._runs:
+            self._told_runs, self._told_cell = len(self._runs) - 1, self._runs[-1][1]
+        return news
+
+
+class PitchHistogram:
+    def __init__(self) -> None:
+        self._counts = np.zeros(PITCH_BINS, np.int64)
+        self._cells = self._counts.data  # far quicker than NumPy for one element
+
+    def add(self, hertz: float) -> None:
+        place = round(BINS_AN_OCTAVE * math.log2(hertz / LOWEST_HZ))
+        if 0 <= place < PITCH_BINS:
+            self._cells[place] += 1
+
+    def summary(self) -> tuple[float | None, float | None]:
+        """The median in Hz, and the spread in semitones.
+
+        The spread is the interquartile range over 1.349: a standard deviation that octave errors
+        do not inflate.
+        """
+        running = self._counts.cumsum()
+        if running[-1] < LEAST_VOICED_CELLS:
+            return None, None
+        low, median, high = running.searchsorted(QUARTILES * running[-1]).tolist()
+        return round(LOWEST_HZ * 2 ** (median / BINS_AN_OCTAVE), 1), round((high - low) / BINS_A_SEMITONE / 1.349, 2)
+
+
+def seconds(cells: int) -> float:
+    return cells * 4 / 100  # exact to the hundredth, unlike cells * 0.04
+
+
+def voice_measures(timeline: Timeline, pitches: PitchHistogram) -> dict[str, float | None]:
+    spoken, paused = timeline.counted_cells, timeline.pause_cells
+    median, spread = pitches.summary()
+    return {
+        "speaking_seconds": seconds(spoken),
+        "pause_share": round(paused / (spoken + paused), 3) if spoken else None,
+        "mean_pause_seconds": round(seconds(paused) / timeline.pauses, 2) if timeline.pauses else None,
+        "median_pitch_hz": median,
+        "pitch_variability_semitones": spread,
+    }

@@ -1,0 +1,1 @@
+"""The messages that callers get, and their wording in terminals and reports."""

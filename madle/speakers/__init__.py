@@ -1,0 +1,1 @@
+"""Whose speech it is: the caller's marks, voice prints, and what they show."""

@@ -1,0 +1,1 @@
+"""What every stage needs: files, settings, processes and the operating system."""

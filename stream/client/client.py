@@ -1,0 +1,197 @@
+"""An async client that loses no interview: it keeps what it sent, and replays it after a broken connection.
+
+async with Client("ws://127.0.0.1:8765/v1/stream", sample_rate=16000) as client:
+    await client.send(pcm)
+    await client.end()
+    async for message in client:
+        print(message)
+"""
+
+import asyncio
+import json
+import random
+import ssl
+import time
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import Any, Self
+
+from websockets.asyncio.client import ClientConnection, connect
+from websockets.exceptions import InvalidStatus, InvalidURI, WebSocketException
+
+from madle.errors import MadleError
+from madle.results.messages import Message
+from madle.speakers.marks import Who
+from madle.stream.server.protocol import MAX_MESSAGE, PATH, WORTH_RETRYING
+
+
+class Link(ABC):
+    """One stream, to a server or to an engine in this process. Iterating gives its messages up to `final`,
+    and raises MadleError for an `error`."""
+
+    ready: Message
+    problem: str | None = None  # why the link is down, while it tries to come back
+
+    def __init__(self, encoding: str, fields: dict[str, Any]) -> None:
+        self._start = {"type": "start", "encoding": encoding, **fields}
+        self._messages: asyncio.Queue[Message | Exception] = asyncio.Queue()
+        self._outcome: Message | Exception | None = None
+
+    @abstractmethod
+    def _open(self) -> None: ...
+
+    @abstractmethod
+    def _post(self, item: str | bytes) -> None: ...
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+    async def __aenter__(self) -> Self:
+        self._open()
+        try:
+            self.ready = await self._next()
+        except BaseException:
+            await self.close()
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def send(self, audio: bytes) -> None:
+        """Audio in the stream's encoding, of any size."""
+        data = bytes(audio)
+        for start in range(0, len(data), MAX_MESSAGE):
+            self._post(data[start : start + MAX_MESSAGE])
+        await asyncio.sleep(0)
+
+    async def speaker(self, who: Who, at_seconds: float | None = None) -> None:
+        self._post(json.dumps({"type": "speaker", "who": who, "at_seconds": at_seconds}))
+
+    async def end(self) -> None:
+        self._post('{"type": "end"}')
+
+    async def __aiter__(self) -> AsyncIterator[Message]:
+        while self._outcome is None:
+            yield await self._next()
+
+    async def _next(self) -> Message:
+        message = await self._messages.get()
+        if isinstance(message, dict) and message["type"] == "error":
+            message = MadleError(message["message"], message["code"])
+        if isinstance(message, Exception) or message["type"] == "final":
+            self._outcome = message
+        if isinstance(message, Exception):
+            raise message
+        return message
+
+
+class Client(Link):
+    """Keywords other than those named go into `start`: `sample_rate`, `channels`, `channel`, `token`."""
+
+    def __init__(
+        self,
+        url: str,
+        encoding: str = "s16le",
+        *,
+        retry_seconds: float = 60.0,
+        keepalive_seconds: float = 15.0,
+        tls: ssl.SSLContext | None = None,
+        **start: Any,
+    ) -> None:
+        super().__init__(encoding, start)
+        self._url, self._tls = url, tls
+        self._retry_seconds, self._keepalive_seconds = retry_seconds, keepalive_seconds
+        self._sent: list[str | bytes] = []
+        self._more = asyncio.Event()
+        self._model: str | None = None
+        self._position = (0.0, 0.0)  # audio and speech seconds of the last message delivered
+
+    def _open(self) -> None:
+        self._task = asyncio.create_task(self._stay_connected())
+
+    def _post(self, item: str | bytes) -> None:
+        self._sent.append(item)
+        self._more.set()
+
+    async def close(self) -> None:
+        self._task.cancel()
+        await asyncio.wait([self._task])
+        self._sent.clear()
+
+    async def _stay_connected(self) -> None:
+        failing_since, pause = None, 0.1
+        while True:
+            position, began = self._position, time.monotonic()
+            try:
+                await self._converse()
+                return
+            except Exception as cause:
+                was_up = self.problem is None and time.monotonic() - began > self._retry_seconds
+                if failing_since is None or self._position != position or was_up:
+                    failing_since, pause = time.monotonic(), 0.1
+                self.problem = str(cause) or type(cause).__name__
+                if fatal := self._fatal(cause, time.monotonic() - failing_since):
+                    self._messages.put_nowait(fatal)
+                    return
+            await asyncio.sleep(pause * random.uniform(0.5, 1.5))  # so that clients do not all return at once
+            pause = min(2 * pause, 2.0)
+
+    def _fatal(self, cause: Exception, failing_for: float) -> Exception | None:
+        if isinstance(cause, InvalidURI) or (isinstance(cause, InvalidStatus) and cause.response.status_code < 500):
+            return MadleError(f"cannot stream to {self._url} ({cause}); the address is ws://host:port{PATH}")
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            return MadleError(f"the certificate of {self._url} is not trusted; name its issuer in SSL_CERT_FILE")
+        if not isinstance(cause, OSError | WebSocketException | EOFError):
+            return cause
+        if failing_for > self._retry_seconds:
+            return MadleError(f"no server at {self._url} for {failing_for:.0f} s ({self.problem})", "unreachable")
+        return None
+
+    async def _converse(self) -> None:
+        secure: dict[str, Any] = {"ssl": self._tls} if self._tls else {}
+        # No proxy from the environment: the audio goes to the address given, and nowhere else.
+        async with connect(
+            self._url, proxy=None, compression=None, max_size=None, ping_timeout=60, close_timeout=1, **secure
+        ) as connection:
+            # The last position is asked for again, because a closing estimate can share it.
+            resume = {"from_seconds": self._position[0] - 0.001} if self._position[0] else {}
+            await connection.send(json.dumps(self._start | resume))
+            sender = asyncio.create_task(self._send_all(connection))
+            try:
+                while not self._take(json.loads(await connection.recv())):
+                    pass
+            finally:
+                sender.cancel()
+
+    def _take(self, message: Message) -> bool:
+        """Deliver a message unless it was delivered before. Says whether it was the last."""
+        kind = message["type"]
+        if kind == "error" and message["code"] in (*WORTH_RETRYING, "idle"):
+            raise ConnectionError(message["message"])
+        if kind == "ready":
+            self.problem = None
+            if message["model"]["id"] == self._model:
+                return False
+            self._model = message["model"]["id"]
+        elif kind in ("status", "estimate"):
+            position = message["audio_seconds"], message["speech_seconds"]
+            if position <= self._position:
+                return False
+            self._position = position
+        self._messages.put_nowait(message)
+        return kind in ("final", "error")
+
+    async def _send_all(self, connection: ClientConnection) -> None:
+        done = 0
+        with suppress(WebSocketException):  # the receiver reports it
+            while True:
+                while done < len(self._sent):
+                    await connection.send(self._sent[done])
+                    done += 1
+                self._more.clear()
+                try:
+                    await asyncio.wait_for(self._more.wait(), self._keepalive_seconds)
+                except TimeoutError:
+                    await connection.send('{"type": "keepalive"}')

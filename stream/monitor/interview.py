@@ -1,0 +1,152 @@
+"""The monitor's logic: audio from a source to a link, enrolment, pauses and replays. It draws nothing."""
+
+import asyncio
+import math
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+
+from madle.audio.grid import SAMPLE_RATE, Floats
+from madle.results.messages import Message
+from madle.speakers.marks import Mark, Who, as_lead
+from madle.stream.client.client import Link
+from madle.stream.monitor.sources import Source
+
+SAMPLE_SECONDS = 10.0  # of the interviewer's speech, after which enrolment ends by itself
+LEAST_SAMPLE_SECONDS = 3.0
+LONGEST_SAMPLE = 120 * SAMPLE_RATE
+MOST_AHEAD = 60.0  # seconds that a fast source may run ahead of the results
+
+Mode = Literal["unmarked", "solo", "enrol", "sample"]
+
+
+class Interview:
+    """`connect(lead_seconds)` makes a link that takes float32 at 16 kHz."""
+
+    def __init__(
+        self,
+        connect: Callable[[float], Link],
+        source: Source,
+        mode: Mode,
+        sample: Floats | None = None,
+        on_message: Callable[[Message], None] = lambda message: None,
+    ) -> None:
+        self._connect, self._source, self._on_message = connect, source, on_message
+        self._lead = as_lead(np.zeros(0, np.float32) if sample is None else sample[:LONGEST_SAMPLE])
+        first: dict[Mode, Who] = {"solo": "participant", "enrol": "interviewer", "sample": "auto"}
+        self._marks: list[Mark] = [(0.0, first[mode])] if mode in first else []
+        self._held: list[bytes] = []  # all the audio, for a replay
+        self._samples = 0
+        self._news = asyncio.Event()
+        self._replaying = self._ended = False
+        self.link: Link | None = None
+        self.messages: list[Message] = []  # of the current link, `ready` first
+        self.enrolling_since: float | None = 0.0 if mode == "enrol" else None
+        self.sample_seconds = 0.0
+        self.paused = False
+        self.level_db = -math.inf
+
+    @property
+    def seconds(self) -> float:
+        return self._samples / SAMPLE_RATE
+
+    async def run(self) -> None:
+        """Until `final`. New marks for old audio need a new stream, so there may be several links in turn."""
+        recorder = None
+        try:
+            while not self.messages or self.messages[-1]["type"] != "final":
+                self._replaying = False
+                self.link = self._connect(len(self._lead) / SAMPLE_RATE)
+                async with self.link:
+                    self.messages = [self.link.ready]
+                    if recorder is None:
+                        self._source.open()
+                        recorder = asyncio.create_task(self._record())
+                    self._on_message(self.link.ready)
+                    await self._use(self.link)
+        finally:
+            if recorder:
+                recorder.cancel()
+
+    async def _use(self, link: Link) -> None:
+        sender, receiver = asyncio.create_task(self._send(link)), asyncio.create_task(self._receive(link))
+        done, _ = await asyncio.wait([sender, receiver], return_when=asyncio.FIRST_COMPLETED)
+        sender.cancel()
+        receiver.cancel()
+        done.pop().result()
+
+    async def _record(self) -> None:
+        async for chunk in self._source:
+            if len(chunk):
+                self.level_db = 20 * math.log10(float(np.abs(chunk).max()) + 1e-9)
+            while self.paused and not (self._source.is_live or self._source.stopped):
+                await asyncio.sleep(0.05)  # a recording waits, where a microphone's audio is dropped
+            if not self.paused:
+                self._held.append(chunk.astype("<f4", copy=False).tobytes())
+                self._samples += len(chunk)
+                self._news.set()
+            while not self._source.is_live and self.seconds - self.messages[-1].get("audio_seconds", 0) > MOST_AHEAD:
+                await asyncio.sleep(0.005)
+        self._ended = True
+        self._news.set()
+
+    async def _send(self, link: Link) -> None:
+        """Returns when a replay is wanted. A mark always goes out before its audio."""
+        await link.send(self._lead.tobytes())
+        marks = chunks = 0
+        told_end = False
+        while not self._replaying:
+            self._news.clear()
+            if marks < len(self._marks) and not told_end:
+                await link.speaker(self._marks[marks][1], self._marks[marks][0])
+                marks += 1
+            elif chunks < len(self._held):
+                await link.send(self._held[chunks])
+                chunks += 1
+            elif self._ended and not told_end:
+                await link.end()
+                told_end = True
+            else:
+                await self._news.wait()
+
+    async def _receive(self, link: Link) -> None:
+        async for message in link:
+            self._take(message)
+
+    def _take(self, message: Message) -> None:
+        self.messages.append(message)
+        self._on_message(message)
+        if (since := self.enrolling_since) is not None:
+            self.sample_seconds += sum(max(0, end - max(start, since)) for start, end, _ in message.get("turns", ()))
+            if self.sample_seconds >= SAMPLE_SECONDS:
+                self.finish_enrolment()
+
+    def finish_enrolment(self) -> None:
+        since = self.enrolling_since
+        if since is None or self.sample_seconds < LEAST_SAMPLE_SECONDS:
+            return
+        self.enrolling_since = None
+        if since == 0:
+            self._mark("auto")
+            return
+        sample = np.frombuffer(b"".join(self._held), np.float32)[round(since * SAMPLE_RATE) :]
+        self._replay(sample[-LONGEST_SAMPLE:], [(0.0, "auto"), (since, "interviewer"), (self.seconds, "auto")])
+
+    def enrol_again(self) -> None:
+        self.enrolling_since, self.sample_seconds, self.paused = self.seconds, 0.0, False
+        self._mark("interviewer")
+
+    def declare_solo(self) -> None:
+        """Only while enrolling, so that a stray key cannot let an interviewer in."""
+        if self.enrolling_since is not None:
+            self.enrolling_since = None
+            self._replay(self._lead[:0], [(0.0, "participant")])
+
+    def _mark(self, who: Who) -> None:
+        self._marks.append((self.seconds, who))
+        self._news.set()
+
+    def _replay(self, sample: Floats, marks: list[Mark]) -> None:
+        self._lead, self._marks, self._replaying = as_lead(sample), marks, True
+        self._news.set()

@@ -1,0 +1,54 @@
+"""A server's settings, checked before anything slow is loaded."""
+
+import ipaddress
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from madle.errors import MadleError
+from madle.stream.server.protocol import IDLE_LIMIT, START_WITHIN
+
+STREAMS_A_WORKER = 400
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def read_token(file: Path | None) -> str | None:
+    """Never an argument, since other users can read a command line."""
+    if file is None:
+        return os.environ.get("MADLE_TOKEN", "").strip() or None
+    try:
+        token = file.read_text(encoding="utf-8-sig").strip()
+    except (OSError, UnicodeDecodeError):
+        raise MadleError(f"cannot read the token file {file}; it must be a text file") from None
+    if not token:
+        raise MadleError(f"the token file {file} is empty; write a secret into it")
+    return token
+
+
+@dataclass(frozen=True)
+class ServerOptions:
+    host: str = "127.0.0.1"
+    port: int = 8765
+    model: Path | None = None
+    compute: str = "auto"
+    workers: int = 1
+    max_streams: int = STREAMS_A_WORKER  # over all workers
+    token: str | None = field(default=None, repr=False)
+    origins: tuple[str, ...] = ()
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    grace: float = 30.0
+    start_within: float = START_WITHIN
+    idle_limit: float = IDLE_LIMIT
+
+    def __post_init__(self) -> None:
+        if not is_loopback(self.host) and not self.token:
+            raise MadleError(f"other machines could reach {self.host!r}; set MADLE_TOKEN or --token-file first")
+        if self.tls_key and not self.tls_cert:
+            raise MadleError("--tls-key needs --tls-cert")

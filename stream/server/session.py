@@ -1,0 +1,110 @@
+"""One client's stream, between the protocol and the engine. It lives on the event loop, and knows no socket."""
+
+import asyncio
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from madle.audio.grid import SAMPLE_RATE
+from madle.audio.pcm import PcmDecoder
+from madle.errors import MadleError
+from madle.results import messages
+from madle.results.messages import Message
+from madle.stream.engine.engine import explained
+from madle.stream.engine.handle import Stream
+from madle.stream.engine.runner import Runner
+from madle.stream.server.protocol import End, Protocol, Speaker, Start
+
+if TYPE_CHECKING:
+    from madle.stream.server.live_container import LiveContainer
+
+MOST_BACKLOG = 40.0  # seconds of audio, beyond which a sender must wait
+MOST_BACKLOG_BYTES = 8 * 2**20
+
+
+class Session:
+    """`deliver` gets every message for the client; `final` or `error` is the last."""
+
+    def __init__(
+        self,
+        runner: Runner,
+        deliver: Callable[[Message], None],
+        token: str | None = None,
+        admit: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.protocol = Protocol(token)
+        self.stream: Stream | None = None
+        self.over = False
+        self._runner, self._deliver, self._admit = runner, deliver, admit
+        self._container: LiveContainer | None = None
+        self._sink: Stream | LiveContainer
+        self._progress = asyncio.Event()
+
+    def receive(self, data: str | bytes) -> None:
+        if self.over or (self.stream and self.stream.closed):
+            return
+        try:
+            event = self.protocol.receive(data)
+            if isinstance(event, bytes):
+                self._sink.push_bytes(event)
+            elif isinstance(event, Start):
+                self._start(event)
+            elif isinstance(event, Speaker) and self.stream:
+                self.stream.speaker(*event)
+            elif isinstance(event, End):
+                self._sink.end()
+        except Exception as cause:
+            if not (self.stream and self.stream.closed):  # or the engine's own error is on its way
+                self.fail(explained(cause))
+
+    @property
+    def congested(self) -> bool:
+        if self.over or self.stream is None:
+            return False
+        if self._container:
+            return self._container.full
+        return self.stream.backlog_seconds > MOST_BACKLOG or self.stream.backlog_bytes > MOST_BACKLOG_BYTES
+
+    async def relieved(self) -> None:
+        while self.congested:
+            self._progress.clear()
+            # A container's bytes may bring no message, so look again now and then.
+            timer = asyncio.get_running_loop().call_later(0.1, self._progress.set)
+            await self._progress.wait()
+            timer.cancel()
+
+    def fail(self, cause: MadleError) -> None:
+        self._send(messages.error(cause))
+
+    def close(self) -> None:
+        self.over = True
+        self._progress.set()
+        if self._container:
+            self._container.close()
+        if self.stream and self._runner.receivers.pop(self.stream, None):
+            self.stream.close()
+
+    def _start(self, start: Start) -> None:
+        self._admit()
+        engine = self._runner.engine
+        decoder = PcmDecoder(start.encoding, start.channels, start.channel) if start.channels else None
+        self._sink = self.stream = engine.open(start.sample_rate or SAMPLE_RATE, decoder, start.lead_blocks)
+        self._runner.receivers[self.stream] = self._send
+        if start.lead_blocks:
+            self.stream.speaker("interviewer")
+        if decoder is None:
+            from madle.stream.server.live_container import LiveContainer
+
+            self._sink = self._container = LiveContainer(self.stream, start.channel, MOST_BACKLOG, self.fail)
+        accepted = {name: getattr(start, name) for name in ("encoding", "sample_rate", "channels", "channel")}
+        self._send(messages.ready(engine.model, **accepted))
+
+    def _send(self, message: Message) -> None:
+        if self.over:
+            return
+        if message["type"] in ("final", "error"):
+            self.close()
+        elif message["type"] != "ready" and self.protocol.start:
+            self._progress.set()
+            if message["audio_seconds"] <= self.protocol.start.from_seconds:
+                return
+        self._deliver(message)
