@@ -1,10 +1,17 @@
 PYTHON ?= python3
 DATA ?= $(or $(MADLE_DATA),../shared/data)
 BIN = .venv/bin
+INSTALL = $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint bench evidence demonstration-model speaker-encoder
+# `make demo CPU=1` takes PyTorch's CPU-only build, and none of CUDA's libraries.
+CPU_INDEX ?= https://download.pytorch.org/whl/cpu
 
-demo: .venv/installed
+PLATFORMS = x86_64-manylinux_2_28 aarch64-apple-darwin x86_64-pc-windows-msvc
+PYTHONS = 3.11 3.12 3.13 3.14
+
+.PHONY: demo test lint bench evidence demonstration-model speaker-encoder constraints check-constraints test-lowest
+
+demo: .venv/runnable
 	$(BIN)/madle-stream --demo
 
 test: .venv/installed
@@ -13,7 +20,9 @@ test: .venv/installed
 lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy -p madle
+	for platform in linux darwin; do \
+		$(BIN)/mypy -p madle --platform $$platform --cache-dir .mypy_cache/$$platform || exit; \
+	done
 
 bench: .venv/installed
 	$(BIN)/pytest benches --benchmark-columns=median,rounds --benchmark-time-unit=ms
@@ -29,7 +38,36 @@ demonstration-model: .venv/installed
 speaker-encoder: .venv/installed
 	$(BIN)/madle train-voices $(DATA)/control $(DATA)/eatd --out madle/assets/voices.safetensors --force
 
-.venv/installed: pyproject.toml constraints.txt
+# Keeps the pins that still fit; UPGRADE=--upgrade renews them all. Each build of torch names its own CUDA libraries.
+constraints:
+	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --universal --python-version 3.11 --no-annotate \
+		--custom-compile-command "make constraints" --output-file constraints.txt $(UPGRADE)
+	grep -v -E '^(nvidia|cuda)-' constraints.txt > .venv/constraints.txt
+	mv .venv/constraints.txt constraints.txt
+
+# The pins must resolve everywhere, to wheels, so that nobody needs a compiler. Only metadata is downloaded.
+check-constraints: .venv/installed
+	for platform in $(PLATFORMS); do for python in $(PYTHONS); do \
+		echo "$$platform, Python $$python"; \
+		MACOSX_DEPLOYMENT_TARGET=14.0 $(BIN)/uv pip compile --quiet pyproject.toml --extra dev --only-binary :all: \
+			--constraint constraints.txt --python-platform $$platform --python-version $$python >/dev/null || exit; \
+	done; done
+
+# The tests, or those named in TESTS, on the oldest release of each dependency that pyproject.toml allows.
+test-lowest: .venv/installed
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/lowest
+	$(BIN)/uv pip compile --quiet pyproject.toml --extra cluster --no-deps --resolution lowest-direct --only-binary :all: \
+		--python .venv/lowest --no-annotate > .venv/lowest/bounds.txt
+	$(BIN)/uv pip install --quiet --python .venv/lowest $(if $(CPU),--torch-backend cpu) \
+		--constraint .venv/lowest/bounds.txt --editable '.[dev]'
+	.venv/lowest/bin/pytest $(TESTS)
+
+.venv/runnable: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(if $(CPU),$(INSTALL) --no-deps --index-url $(CPU_INDEX) torch)
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/installed: .venv/runnable
+	$(INSTALL) --editable '.[dev]'
 	touch $@

@@ -15,6 +15,7 @@ HELP = {"help_option_names": ["-h", "--help"], "show_default": True, "max_conten
 model_option = click.option("--model", type=EXISTING_FILE, help="A checkpoint. Without it, the bundled demonstration.")
 force_option = click.option("--force", is_flag=True, help="Replace existing output.")
 channel_option = click.option("--channel", type=click.IntRange(0), help="Use this channel alone, counted from 0.")
+track_option = click.option("--track", type=click.IntRange(0), help="Use this sound track, counted from 0.")
 solo_option = click.option("--solo", is_flag=True, help="The participant is alone: all speech counts.")
 interviewer_option = click.option("--interviewer", type=EXISTING_FILE, help="About 10 s of the interviewer alone.")
 report_option = click.option("--report", type=FILE, help="Write a one-page HTML report.")
