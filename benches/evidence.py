@@ -13,18 +13,8 @@ import torch
 from madle.audio.container import decode, load_file, resampled
 from madle.checkpoint import Checkpoint
 from madle.training.tables import markdown
-from tests.speech import (
-    RATE,
-    Conversation,
-    attribution,
-    control,
-    data,
-    encoded,
-    planted,
-    unseen_conversations,
-    voice,
-    with_noise,
-)
+from tests.real import control, data, unseen_conversations, voice
+from tests.speech import RATE, Conversation, attribution, encoded, planted, with_noise
 from tests.streams import whole_pass
 
 SOLO = [(0, "participant")]

@@ -11,7 +11,8 @@ import pytest
 
 from benches.test_engine import median_seconds
 from tests.processes import BIN, run, running, serving
-from tests.speech import RATE, control, data, voice, write_wav
+from tests.real import control, data, voice
+from tests.speech import RATE, write_wav
 from tests.streams import START, open_socket, send
 
 

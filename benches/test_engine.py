@@ -21,7 +21,8 @@ from madle.listening.spectra import frame_magnitudes, mel_power
 from madle.speakers.marks import Marks
 from madle.stream.engine import Engine
 from madle.stream.engine.slots import CPU_BATCH, Slots
-from tests.speech import RATE, s16, voice
+from tests.real import voice
+from tests.speech import RATE, s16
 from tests.streams import whole_pass
 
 MODEL = Checkpoint.load()

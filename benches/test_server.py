@@ -16,7 +16,8 @@ import uvloop
 
 from benches.load import churn, live, upload
 from tests.processes import ROOT, serving, wait_until
-from tests.speech import RATE, control, encoded, s16, voice
+from tests.real import control, voice
+from tests.speech import RATE, encoded, s16
 
 CORES = sorted(os.sched_getaffinity(0))
 PLAIN = {"command": (sys.executable, "-m", "benches.plain_server"), "cwd": ROOT}

@@ -16,6 +16,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+CONTROL_TRAINING = "--set epochs=10 --set folds=2 --set layers=2 --set longest_crop=16 --set batch_size=8"
+
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
@@ -51,25 +53,20 @@ def bundled():
 
 
 @pytest.fixture(scope="session")
-def control_file(tmp_path_factory):
-    """A model of the control corpus, whose score really depends on the voice. A short run of `madle train`."""
+def control_folder(tmp_path_factory):
+    """A corpus of 48 training and 12 test speakers, whose scores can be heard."""
+    from tests.speech import control, write_manifest
+
+    return write_manifest(tmp_path_factory.mktemp("control"), control("train") + control("test")).parent
+
+
+@pytest.fixture(scope="session")
+def control_file(tmp_path_factory, control_folder):
+    """A validated model of that corpus, whose score depends on the voice. A short run of `madle train`."""
     from tests.processes import run
-    from tests.speech import data
 
     path = tmp_path_factory.mktemp("model") / "control.safetensors"
-    run(
-        "madle",
-        "train",
-        data("control"),
-        "--out",
-        path,
-        "--set",
-        "epochs=30",
-        "--set",
-        "folds=2",
-        "--set",
-        "longest_crop=20",
-    )
+    run("madle", "train", control_folder, "--out", path, *CONTROL_TRAINING.split())
     return path
 
 

@@ -1,17 +1,16 @@
-"""Real speech for tests and benchmarks, from the folder that MADLE_DATA names, and ways to alter it."""
+"""Speakers derived from the synthetic voices in voices/, and ways to alter and save speech."""
 
 import csv
 import io
-import os
+import json
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import av
 import numpy as np
-import pytest
 import soxr
-from scipy.signal import fftconvolve
+from scipy.signal import fftconvolve, lfilter
 
 from madle.audio.container import load_file
 from madle.audio.grid import BLOCK
@@ -19,28 +18,59 @@ from madle.speakers.marks import as_lead
 from tests.streams import whole_pass
 
 RATE = 16_000
-DATA = Path(os.environ.get("MADLE_DATA") or Path(__file__).parents[2] / "shared" / "data")
-
-
-def data(name):
-    if not (DATA / name).exists():
-        pytest.skip(f"needs the speech data; set MADLE_DATA to the folder that holds {name}")
-    return DATA / name
-
-
-def control(split, adults=False):
-    """The control corpus's manifest rows."""
-    with data("control/manifest.csv").open() as file:
-        return [row for row in csv.DictReader(file) if row["split"] == split and (not adults or int(row["age"]) >= 18)]
+VOICES = Path(__file__).parent / "voices"
+GENDERS = {"john": "m", "ljspeech": "f", "cori": "f"}
+SPLITS = {"train": range(48), "test": range(48, 60)}
 
 
 @cache
-def voice(speaker):
-    return load_file(data(f"control/{speaker}.opus"))
+def sentences(reader):
+    ends = json.loads((VOICES / "sentence_ends.json").read_text(encoding="utf-8"))[reader]
+    return np.split(load_file(VOICES / f"{reader}.opus"), ends)[:-1]
 
 
+def reader_of(number):
+    """Speakers whose numbers differ by a multiple of three share a reader, and so sound related."""
+    return list(GENDERS)[number % len(GENDERS)]
+
+
+def score_of(number):
+    """Scores from 0 to 24 in a scattered order, so that each reader and each split has the whole range."""
+    return (12 + 7 * number) % 25
+
+
+@cache
 def adult(number):
-    return voice(control("train", adults=True)[number]["speaker"])
+    """A minute of speech. The higher the speaker's score, the slower, deeper and duller the voice."""
+    random = np.random.default_rng(number)
+    lowness = score_of(number) / 12 - 1  # from -1 to 1
+    own, parts = sentences(reader_of(number)), []
+    for index in random.permutation(len(own)):
+        parts += [np.zeros(round(random.uniform(0.2, 0.8) * RATE), np.float32), own[index]]
+    slowing = 1 + 0.1 * lowness + random.uniform(-0.01, 0.01)
+    samples = soxr.resample(np.concatenate(parts)[: 70 * RATE], RATE, RATE * slowing)[: 60 * RATE]
+    samples = lfilter([1, 0.6 * lowness], 1, samples)
+    return with_noise(samples * (0.05 / samples.std()), 45, number)
+
+
+def control(split):
+    """The manifest rows of a corpus whose label is audible."""
+    return [
+        {
+            "path": f"s{number}.wav",
+            "speaker": f"s{number}",
+            "split": split,
+            "score": str(score_of(number)),
+            "gender": GENDERS[reader_of(number)],
+        }
+        for number in SPLITS[split]
+    ]
+
+
+def voice(speaker):
+    """The recording of a speaker of `control`, 20 to 45 s long."""
+    number = int(speaker.removeprefix("s"))
+    return adult(number)[: (20 + 11 * number % 26) * RATE]
 
 
 def s16(samples):
@@ -124,9 +154,8 @@ def overlap(spans, others):
 
 
 def unseen_conversations(count):
-    """Between adults of the test split, whom the speaker encoder never met."""
-    speakers, random = [row["speaker"] for row in control("test", adults=True)], np.random.default_rng(0)
-    return [conversation(*map(voice, random.choice(speakers, 2, replace=False)), seed) for seed in range(count)]
+    """Each between speakers of two different readers."""
+    return [conversation(adult(seed), adult(seed + 1), seed) for seed in range(count)]
 
 
 def attribution(model, conversations):
@@ -144,9 +173,11 @@ def attribution(model, conversations):
 
 
 def write_manifest(folder, rows, name="manifest.csv"):
-    """A manifest of some of the control corpus's rows."""
-    with (folder / name).open("w", newline="") as file:
+    """A manifest of some of `control`'s rows, with their recordings beside it."""
+    with (folder / name).open("w", encoding="utf-8", newline="") as file:
         writer = csv.DictWriter(file, list(rows[0]))
         writer.writeheader()
-        writer.writerows(row | {"path": data("control") / row["path"]} for row in rows)
+        writer.writerows(rows)
+    for row in rows:
+        write_wav(folder / row["path"], voice(Path(row["path"]).stem))
     return folder / name

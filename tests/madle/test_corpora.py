@@ -10,7 +10,7 @@ from madle.corpora.records import SPLITS, Source
 from madle.corpora.turns import participant_spans
 from madle.errors import MadleError
 from tests.processes import refusal, run, serving
-from tests.speech import RATE, data, write_wav
+from tests.speech import RATE, write_wav
 from tests.streams import END, exchange
 from tests.trees import build_daic, build_edaic
 
@@ -74,8 +74,11 @@ def test_the_same_audio_under_two_names_may_not_cross_a_split(tmp_path, demo):
         load_examples(corpus, FrontEndConfig(), SPLITS)
 
 
-def test_rttm_turns_lose_their_overlaps():
-    rttm = Source(data("meetings/turns.rttm"))
+def test_rttm_turns_lose_their_overlaps(tmp_path):
+    turns = [("dev00", 1.44, 12.5, "MEE009"), ("dev00", 13.152, 3, "MEE012"), ("dev01", 0, 5, "MEE009")]
+    lines = [f"SPEAKER {name} 1 {start} {length} <NA> <NA> {who} <NA> <NA>\n" for name, start, length, who in turns]
+    (tmp_path / "turns.rttm").write_text("".join(lines))
+    rttm = Source(tmp_path / "turns.rttm")
     assert participant_spans(rttm, "dev00.flac", "MEE009")[0][0] == pytest.approx((1.44, 13.152))
     with pytest.raises(MadleError, match="mee009, mee012"):
         participant_spans(rttm, "dev00.flac", None)

@@ -10,7 +10,7 @@ import pytest
 from madle.errors import MadleError
 from madle.scoring import score_file
 from tests.processes import run, serving
-from tests.speech import RATE, adult, encoded, s16, write_wav
+from tests.speech import RATE, adult, encoded, planted, s16, write_wav
 from tests.streams import END, START, exchange, whole_pass
 
 # name: container, codec, rate, options. The first four are lossless at 16 kHz.
@@ -68,7 +68,9 @@ def test_every_format_gives_the_same_result(name, speech, expected, control_mode
     ("encoding", "rate", "channel"),
     [("f32le", 16000, 0), ("s16le", 48000, "mix"), ("mulaw", 8000, 1), ("alaw", 8000, 0)],
 )
-def test_every_raw_encoding(encoding, rate, channel, speech, expected, control_server):
+def test_every_raw_encoding(encoding, rate, channel, speech, expected, control_model, control_server):
+    if rate == 8000:  # the label is partly in the treble, which a telephone loses
+        expected = whole_pass(control_model, planted("narrowband", speech))[-1]
     data = encoded(np.stack([speech, speech], 1), encoding, f"pcm_{encoding}", rate)
     start = START | {"encoding": encoding, "sample_rate": rate, "channels": 2, "channel": channel}
     final = exchange(control_server.url, start, data, END)[0][-1]

@@ -1,7 +1,6 @@
 import csv
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 import pytest
@@ -18,37 +17,37 @@ from madle.studies.tables import TABLES, Row
 from madle.training.fit import Trainer
 from madle.training.recipe import RECIPES
 from tests.processes import BIN, free_port, refusal, run, running, wait_until
-from tests.speech import RATE, control, data, write_manifest
+from tests.speech import RATE, control, write_manifest
 from tests.streams import whole_pass
 
 VARIANTS = sorted({row.settings.strip() for table in TABLES.values() for row in table.rows} - {""})
 QUICK = ("--set", "epochs=2", "--set", "longest_crop=10", "--set", "layers=1")
 
 
-@cache
-def examples():
-    return load_examples(read_corpus(data("control")), FrontEndConfig(), ["train"])
+@pytest.fixture(scope="module")
+def examples(control_folder):
+    return load_examples(read_corpus(control_folder), FrontEndConfig(), ["train"])
 
 
-def briefly_trained(settings):
+def briefly_trained(settings, examples):
     short = {"epochs": "2", "shortest_crop": "44", "longest_crop": "44", "warm_up": "0", "prefixes": "0", "mixing": "0"}
     # Errors on both sides of each beta, or the losses would give the same gradients.
-    labelled = zip(examples()[::50], (10.0, 10.7, 14.0), strict=True)
+    labelled = zip(examples[::16], (10.0, 10.7, 14.0), strict=True)
     trio = [replace(example, recording=replace(example.recording, score=score)) for example, score in labelled]
     trainer = Trainer(RECIPES["default"].with_settings(short | Row("", settings).overrides), trio, [], 0)
     return trainer.run().cpu()
 
 
 @pytest.fixture(scope="module")
-def full_model():
-    return briefly_trained("")
+def full_model(examples):
+    return briefly_trained("", examples)
 
 
 @pytest.mark.parametrize("settings", VARIANTS)
-def test_a_variant_trains_differs_saves_and_scores(settings, full_model, demo, tmp_path):
-    network = briefly_trained(settings)
+def test_a_variant_trains_differs_saves_and_scores(settings, examples, full_model, demo, tmp_path):
+    network = briefly_trained(settings, examples)
     assert [name for name, weight in network.named_parameters() if weight.grad is None or not weight.grad.any()] == []
-    mel = torch.from_numpy(examples()[1].frames(0, 6000)).view(1, 60, 100, 80)
+    mel = torch.from_numpy(examples[1].frames(0, 6000)).view(1, 60, 100, 80)
     assert not network(mel, [30, 60]).equal(full_model(mel, [30, 60]))
 
     Checkpoint(network).save(tmp_path / "m")
@@ -60,13 +59,13 @@ def test_a_variant_trains_differs_saves_and_scores(settings, full_model, demo, t
             Engine(loaded)
 
 
-def test_shared_rows_train_once_on_speakers_apart_from_dev():
+def test_shared_rows_train_once_on_speakers_apart_from_dev(examples):
     def runner(jobs):
         seen.extend(jobs)
         return [[[example.recording.score + job.seed] for example in job.held_out] for job in jobs]
 
     seen = []
-    results = run_study(["V", "VI", "IX", "XII"], examples(), RECIPES["paper"], 2, runner)
+    results = run_study(["V", "VI", "IX", "XII"], examples, RECIPES["paper"], 2, runner)
     assert len(seen) == 2 * (5 + 2 + 2 + 3)
     for job in seen:
         assert not {e.recording.speaker for e in job.held_out} & {e.recording.speaker for e in [*job.train, *job.dev]}
@@ -82,7 +81,7 @@ def test_the_interval_of_a_difference_resamples_seeds_too():
 
 def test_ablate_lists_runs_and_resumes(tmp_path):
     assert all(f"{name}: " in run("madle", "ablate", "--list").stdout for name in ("V", "XIII"))
-    corpus = write_manifest(tmp_path, control("train")[::10] + control("test")[:3])
+    corpus = write_manifest(tmp_path, control("train")[::4] + control("test")[:3])
     command = ("madle", "ablate", corpus, "--table", "ix", "--seeds", 2, "--test", "--out", tmp_path, *QUICK)
     first = run(*command).stdout
     rows = list(csv.DictReader((tmp_path / "table-IX.csv").open()))
@@ -102,7 +101,7 @@ def test_ablate_lists_runs_and_resumes(tmp_path):
 def test_a_study_on_a_cluster_survives_a_killed_worker(tmp_path, private_cache):
     from distributed import Client
 
-    port, corpus = free_port(), write_manifest(tmp_path, control("train")[1::10])
+    port, corpus = free_port(), write_manifest(tmp_path, control("train")[1::4])
     address, local = (
         f"tcp://127.0.0.1:{port}",
         ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
@@ -137,5 +136,5 @@ def test_a_study_on_a_cluster_survives_a_killed_worker(tmp_path, private_cache):
 
 @pytest.mark.parametrize("figure", ["similarity", "tsne"])
 def test_figures_are_drawn(figure, tmp_path):
-    run("madle", "plot", figure, write_manifest(tmp_path, control("test")[::8]), "--out", tmp_path / "f.svg")
+    run("madle", "plot", figure, write_manifest(tmp_path, control("test")[::2]), "--out", tmp_path / "f.svg")
     assert ("With memory" if figure == "tsne" else "Cosine with the GRU output") in (tmp_path / "f.svg").read_text()

@@ -1,6 +1,7 @@
 import json
 import random
 
+import numpy as np
 import pytest
 import torch
 
@@ -13,7 +14,7 @@ from madle.training import fit
 from madle.training.recipe import RECIPES
 from madle.training.speakers import folds_of, speakers_of
 from tests.processes import BIN, refusal, run, running, wait_until
-from tests.speech import control, data, voice, write_manifest
+from tests.speech import control, voice, write_manifest
 from tests.streams import whole_pass
 
 SMALL = {"layers": "2", "memory": "none", "dynamic": "false", "longest_crop": "12"}
@@ -21,15 +22,16 @@ SMALL_OPTIONS = [word for name, value in SMALL.items() for word in ("--set", f"{
 
 
 @pytest.fixture(scope="module")
-def examples():
-    return load_examples(read_corpus(data("control")), FrontEndConfig(), ["train"])
+def examples(control_folder):
+    return load_examples(read_corpus(control_folder), FrontEndConfig(), ["train"])
 
 
-def test_the_model_learns_the_control_label(control_file, control_model):
-    result = json.loads(run("madle", "eval", data("control"), "--model", control_file, "--json").stdout)
+def test_the_model_learns_the_control_label(control_folder, control_file, control_model):
+    result = json.loads(run("madle", "eval", control_folder, "--model", control_file, "--json").stdout)
     assert control_model.calibration.validated
     assert result["spearman"] >= 0.4
-    assert result["constant"]["mae"]["value"] == pytest.approx(3.285, abs=0.01)
+    train, test = ([int(row["score"]) for row in control(split)] for split in ("train", "test"))
+    assert result["constant"]["mae"]["value"] == pytest.approx(np.abs(test - np.median(train)).mean(), abs=0.01)
     folds = control_model.card["cross_validation"]
     assert folds["model"]["mae"]["value"] < 0.85 * folds["constant"]["mae"]["value"]
     assert set(result["by_gender"]) == {"f", "m"}
@@ -52,10 +54,8 @@ def test_shuffled_labels_are_not_validated_and_the_test_split_is_never_read(tmp_
     scores = random.Random(0).sample([row["score"] for row in rows], len(rows))
     path = write_manifest(tmp_path, [row | {"score": score} for row, score in zip(rows, scores, strict=True)])
     (tmp_path / "secret.wav").write_text("not audio")
-    path.write_text(path.read_text() + "secret.wav,secret,test,3,m,6\n")
-    done = run(
-        "madle", "train", path, "--out", tmp_path / "m", *SMALL_OPTIONS, "--set", "epochs=15", "--set", "folds=2"
-    )
+    path.write_text(path.read_text() + "secret.wav,secret,test,3,m\n")
+    done = run("madle", "train", path, "--out", tmp_path / "m", *SMALL_OPTIONS, "--set", "epochs=5", "--set", "folds=2")
     assert "Not validated" in done.stdout
     assert "secret" not in done.stdout + done.stderr
     assert not Checkpoint.load(tmp_path / "m").calibration.validated
@@ -117,12 +117,12 @@ def test_calibrate_refits_the_evidence_and_keeps_the_weights(control_file, contr
     assert "not independent" in run("madle", "eval", clinic, "--model", tmp_path / "local").stderr
 
 
-def test_a_large_corpus_spares_its_calibration_speakers(examples, tmp_path, monkeypatch):
+def test_a_large_corpus_spares_its_calibration_speakers(control_folder, examples, tmp_path, monkeypatch):
     from madle.training import train
 
     monkeypatch.setattr(train, "SPARE_SPEAKERS", 20)
     recipe = RECIPES["default"].with_settings(SMALL | {"epochs": "1"})
-    model = train.train(read_corpus(data("control")), examples[:20], recipe, 0, tmp_path / "m")
+    model = train.train(read_corpus(control_folder), examples[:20], recipe, 0, tmp_path / "m")
     assert (model.card["speakers"], model.calibration.speakers[0]) == (16, 4)
     assert not set(model.trained_on) & set(model.calibrated_on)
 
