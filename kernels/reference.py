@@ -21,10 +21,14 @@ def cosine_topk(
         similarity = torch.linalg.vecdot(rows if unit_rows else _unit(rows), query[:, None])
         unused = torch.arange(bank.shape[1], device=bank.device) >= lengths[:, None]
         similarity = F.pad(similarity.masked_fill(unused, -torch.inf), (0, k + 1), value=-torch.inf)
+    return top_k(similarity, k)
 
+
+def top_k(similarity: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """Equation 6 for rows of more than `k` similarities, in which -inf marks an empty place."""
     # topk promises no order for ties and a stable sort is slow, so sort only when there is one.
     best, index = similarity.topk(k + 1)
-    if bank.is_cuda or ((best[:, 1:] == best[:, :-1]) & (best[:, 1:] > -torch.inf)).any():
+    if similarity.is_cuda or ((best[:, 1:] == best[:, :-1]) & (best[:, 1:] > -torch.inf)).any():
         best, index = similarity.sort(descending=True, stable=True)
     best, index = best[:, :k], index[:, :k]
     return best, index.masked_fill(best == -torch.inf, -1)

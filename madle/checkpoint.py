@@ -12,7 +12,10 @@ import torch
 from madle.audio.grid import FrontEndConfig
 from madle.errors import MadleError
 from madle.evidence.calibration import Calibration
+from madle.evidence.scale import Scale
 from madle.model.config import ModelConfig
+from madle.model.encoders.base import Extractor
+from madle.model.encoders.netvlad import LogMel
 from madle.model.network import Network
 from madle.support.files import ASSETS, replacing
 
@@ -30,6 +33,16 @@ class Checkpoint:
     trained_on: list[str] = field(default_factory=list)
     calibrated_on: list[str] = field(default_factory=list)
     id: str = "unsaved"
+    extractor: Extractor = field(default_factory=LogMel)
+
+    @property
+    def scale(self) -> Scale:
+        return self.calibration.scale
+
+    @property
+    def feature_shape(self) -> tuple[int, int]:
+        """Of one segment."""
+        return self.extractor.rows_a_second * self.front_end.segment_seconds, self.extractor.width
 
     def save(self, path: Path) -> None:
         from safetensors.torch import save

@@ -7,7 +7,8 @@ from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
 from madle.listening.listener import Listener
-from madle.scoring import score_audio
+from madle.listening.pipeline import listen
+from madle.results.recording import score_updates
 from madle.speakers.marks import Marks
 
 START = {"type": "start", "encoding": "s16le", "sample_rate": 16000}
@@ -15,7 +16,7 @@ END = {"type": "end"}
 
 
 def whole_pass(model, samples, marks=(), history=False, lead_blocks=0):
-    return score_audio([samples], model, Listener(model.front_end, Marks(marks), lead_blocks), history)
+    return score_updates(listen([samples], Listener(model.front_end, Marks(marks), lead_blocks)), model, history)
 
 
 def open_socket(url, **options):

@@ -5,19 +5,22 @@ import json
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
 
 from madle.audio.grid import MEL_BANDS, MIN_SPEECH_SECONDS, Floats, FrontEndConfig
 from madle.corpora.records import Corpus, Note, Recording
-from madle.corpora.turns import participant_spans
 from madle.errors import MadleError
-from madle.speakers.marks import Marks, Span, marks_from_spans
+from madle.support.cache import code_digest, key_of
 from madle.support.files import cache_folder, replacing, write_text
 from madle.support.parallel import cores, progress_bar, workers
 
-REVISION = 1  # raise it when the front end or a correction gives other values for the same files
+# What decides a recording's features, besides the recording and the settings.
+CODE = ("audio", "listening", "speakers", "corpora", "model/encoders", "assets/voices.safetensors")
+LIBRARIES = ("av", "soxr")
 
 
 @dataclass(frozen=True)
@@ -93,12 +96,18 @@ def load_examples(corpus: Corpus, front_end: FrontEndConfig, splits: Sequence[st
 def _file_for(recording: Recording, front_end: FrontEndConfig) -> Path | str:
     """Where the features belong, or why the recording cannot be read."""
     try:
-        key = [REVISION, vars(front_end), [source.digest() for source in recording.audio]]
+        key: list[object] = [code_digest(*CODE), _library_versions(), vars(front_end)]
+        key += [source.digest() for source in recording.audio]
         if turns := recording.turns:  # corrections go by the file's name, and the participant by theirs
             key += [turns.digest(), turns.name, recording.speaker, recording.audio[0].name]
     except MadleError as error:
         return str(error)
-    return cache_folder("features") / f"{hashlib.sha256(json.dumps(key).encode()).hexdigest()[:32]}.mel"
+    return cache_folder("features") / f"{key_of(*key)}.mel"
+
+
+@cache
+def _library_versions() -> list[str]:
+    return [version(name) for name in LIBRARIES]
 
 
 def _extract_all(missing: dict[Path, Recording], front_end: FrontEndConfig) -> dict[Path, str]:
@@ -119,15 +128,11 @@ def extract(recording: Recording, front_end: FrontEndConfig, file: Path) -> None
     import torch
 
     from madle.audio.container import decode, resampled
-    from madle.listening.listener import Listener
-    from madle.listening.pipeline import listen
+    from madle.listening.recording import Speakers, hear_recording
 
     torch.set_num_threads(1)
-    spans: list[Span] = []
+    speakers = Speakers(turns=recording.turns, participant=recording.speaker)
     corrections: list[str] = []
-    if recording.turns:
-        spans, corrections = participant_spans(recording.turns, recording.audio[0].name, recording.speaker)
-    listener = Listener(front_end, Marks(marks_from_spans(spans) if recording.turns else []))
     fingerprint = hashlib.sha256()
 
     def chunks() -> Iterator[Floats]:
@@ -140,18 +145,17 @@ def extract(recording: Recording, front_end: FrontEndConfig, file: Path) -> None
                 except MadleError as error:
                     raise MadleError(f"{source.name}: {error}") from None
 
-    moments = np.zeros((2, MEL_BANDS))
+    moments, segments = np.zeros((2, MEL_BANDS)), 0
     with replacing(file) as temporary, temporary.open("wb") as output:
-        for update in listen(chunks(), listener):
-            if update.segment is not None:
-                output.write(update.segment.data)
-                moments += update.segment.mean(0), np.square(update.segment).mean(0)
-    if late := sum(end > listener.audio_seconds + 0.01 for _, end in spans):
-        corrections.append(f"cut turns that run past the end of the audio ({late})")
-    mean, square = moments / max(1, len(listener.segment_spans))
-    last = listener.update()
+        for last in hear_recording(chunks(), recording.audio[0].name, speakers, front_end, corrections):
+            if last.segment:
+                mel = last.segment.log_mel()
+                output.write(mel.data)
+                moments += mel.mean(0), np.square(mel).mean(0)
+                segments += 1
+    mean, square = moments / max(1, segments)
     fields = {
-        "segments": len(listener.segment_spans),
+        "segments": segments,
         "speech_seconds": last.speech_seconds,
         "fingerprint": fingerprint.hexdigest()[:16],
         "statistics": [*mean, *np.sqrt(np.maximum(square - mean**2, 0))],

@@ -8,11 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from madle.evidence.scale import PHQ8
+
 COVERAGE = 0.9
 DURATIONS = (10, 20, 30, 60, 120, 240, 480, 960, 1920, 3840, 7680)  # seconds of speech
 LEAST_SPEAKERS = 40
 RESAMPLES = 2000
-WHOLE_SCALE = 24.0
+WHOLE_SCALE = PHQ8.span
 
 
 class Outcome(NamedTuple):
@@ -31,6 +33,8 @@ class Calibration:
     speakers: list[int] = field(default_factory=list)  # for each of DURATIONS that any reached
     half_widths: list[float] = field(default_factory=list)
 
+    scale = PHQ8
+
     def half_width(self, seconds: float) -> float:
         """That of the longest duration reached. It holds for up to twice as much speech, and no further."""
         row = sum(duration <= seconds for duration in DURATIONS[: len(self.half_widths)]) - 1
@@ -40,7 +44,7 @@ class Calibration:
         """Rounded outwards."""
         half = self.half_width(seconds)
         low, high = math.floor(round(10 * (score - half), 6)), math.ceil(round(10 * (score + half), 6))
-        return [max(0.0, low / 10), min(24.0, high / 10)]
+        return [self.scale.clamp(low / 10), self.scale.clamp(high / 10)]
 
     def is_beyond(self, seconds: float) -> bool:
         calibrated = [

@@ -1,12 +1,14 @@
 """Who spoke when, and measures of the participant's voice that need no model."""
 
 import math
-from typing import Any
+from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 
 from madle.audio.grid import CELL_SECONDS
 from madle.listening.pitch import HIGHEST_HZ, LOWEST_HZ
+from madle.results.types import Turn, Voice
 
 # A pause is a silence between two stretches of the participant's speech, with nobody else in it.
 SHORTEST_PAUSE = round(0.24 / CELL_SECONDS)
@@ -18,38 +20,49 @@ LEAST_VOICED_CELLS = 25
 QUARTILES = np.array([0.25, 0.5, 0.75])
 
 
-class Timeline:
-    """Runs of speech, as [first cell, end cell, counted]."""
+@dataclass(slots=True)
+class Run:
+    """Unbroken speech of one person, in cells."""
 
+    first: int
+    end: int
+    counted: bool
+
+
+class Timeline:
     def __init__(self) -> None:
-        self._runs: list[list[int]] = []
+        self._runs: list[Run] = []
         self._told_runs = self._told_cell = 0
         self.counted_cells = self.pauses = self.pause_cells = 0
 
-    def add(self, cell: int, counted: bool) -> None:
-        self.counted_cells += counted
-        if self._runs and (last := self._runs[-1])[2] == counted:
-            gap = cell - last[1]
-            if gap == 0:
-                last[1] += 1
-                return
-            if counted and SHORTEST_PAUSE <= gap <= LONGEST_PAUSE:
+    def add(self, first: int, end: int, counted: bool) -> int:
+        """Gives the cells of silence since this person's speech before, or 0 if a turn starts here."""
+        last = self._runs[-1] if self._runs else None
+        gap = first - last.end if last and last.counted == counted else None
+        if last and gap == 0:
+            last.end = end
+        else:
+            self._runs.append(Run(first, end, counted))
+        silence = gap if gap and gap <= LONGEST_PAUSE else 0
+        if counted:
+            self.counted_cells += end - first
+            if silence >= SHORTEST_PAUSE:
                 self.pauses += 1
-                self.pause_cells += gap
-        self._runs.append([cell, cell + 1, counted])
+                self.pause_cells += silence
+        return silence
 
     def spans(self, counted: bool) -> list[list[float]]:
-        return [[seconds(first), seconds(end)] for first, end, own in self._runs if own == counted]
+        return [[seconds(run.first), seconds(run.end)] for run in self._runs if run.counted == counted]
 
-    def news(self) -> list[list[Any]]:
-        """[start, end, who] for the speech since the last call."""
-        news = [
-            [seconds(max(first, self._told_cell)), seconds(end), "participant" if counted else "interviewer"]
-            for first, end, counted in self._runs[self._told_runs :]
-            if end > self._told_cell
-        ]
+    def news(self) -> list[Turn]:
+        """The speech since the last call."""
+        news: list[Turn] = []
+        for run in self._runs[self._told_runs :]:
+            if run.end > self._told_cell:
+                start = seconds(max(run.first, self._told_cell))
+                news.append([start, seconds(run.end), "participant" if run.counted else "interviewer"])
         if self._runs:
-            self._told_runs, self._told_cell = len(self._runs) - 1, self._runs[-1][1]
+            self._told_runs, self._told_cell = len(self._runs) - 1, self._runs[-1].end
         return news
 
 
@@ -58,10 +71,12 @@ class PitchHistogram:
         self._counts = np.zeros(PITCH_BINS, np.int64)
         self._cells = self._counts.data  # far quicker than NumPy for one element
 
-    def add(self, hertz: float) -> None:
-        place = round(BINS_AN_OCTAVE * math.log2(hertz / LOWEST_HZ))
-        if 0 <= place < PITCH_BINS:
-            self._cells[place] += 1
+    def add(self, pitches: Iterable[float]) -> None:
+        """In Hz, with 0 for unvoiced cells."""
+        for hertz in filter(None, pitches):
+            place = round(BINS_AN_OCTAVE * math.log2(hertz / LOWEST_HZ))
+            if 0 <= place < PITCH_BINS:
+                self._cells[place] += 1
 
     def summary(self) -> tuple[float | None, float | None]:
         """The median in Hz, and the spread in semitones.
@@ -80,7 +95,7 @@ def seconds(cells: int) -> float:
     return cells * 4 / 100  # exact to the hundredth, unlike cells * 0.04
 
 
-def voice_measures(timeline: Timeline, pitches: PitchHistogram) -> dict[str, float | None]:
+def voice_measures(timeline: Timeline, pitches: PitchHistogram) -> Voice:
     spoken, paused = timeline.counted_cells, timeline.pause_cells
     median, spread = pitches.summary()
     return {

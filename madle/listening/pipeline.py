@@ -1,12 +1,19 @@
-"""A whole recording through the front end that live streams use."""
+"""The front end's one loop. Files, the feature cache and the engine all drive it.
 
-from collections.abc import Iterable, Iterator
+A listener's waiting blocks go through the analyser, in a batch with other streams', and come back to it
+to become updates. `advance` does that once. The engine chooses its batches, and `listen` has one stream.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 
-from madle.audio.blocks import BlockCutter
 from madle.audio.grid import Floats
-from madle.listening.analyser import BATCH_BLOCKS, Analyser
+from madle.listening.analyser import Analyser, Analysis
 from madle.listening.listener import Listener, Update
+from madle.support.batches import in_batches
+
+BATCH_BLOCKS = 48  # more no longer fit a core's cache
 
 
 @cache
@@ -15,20 +22,41 @@ def shared_analyser() -> Analyser:
     return Analyser()
 
 
-def listen(chunks: Iterable[Floats], listener: Listener, analyser: Analyser | None = None) -> Iterator[Update]:
-    """Feed `listener` chunks at 16 kHz, and give its updates. Memory does not grow with the audio."""
-    analyse, cutter = analyser or shared_analyser(), BlockCutter()
+def advance(analyser: Analyser, shares: Mapping[Listener, int]) -> dict[Listener, list[Update] | Exception]:
+    """Hear up to so many waiting blocks of each listener. A fault is the result of its listener alone."""
+    audio = {listener: listener.audio.take(share) for listener, share in shares.items()}
+    by_length: defaultdict[int, list[Listener]] = defaultdict(list)
+    for listener, blocks in audio.items():
+        by_length[len(blocks)].append(listener)
 
-    def drain(least: int) -> Iterator[Update]:
-        while cutter.ready >= least:
-            [(blocks, listener.detector_state)] = analyse([cutter.take(BATCH_BLOCKS)], [listener.detector_state])
-            for block in blocks:
-                yield from listener.hear(block)
+    def analyse(batch: Sequence[Listener]) -> list[Analysis]:
+        states = [listener.analyser_state for listener in batch]
+        if not audio[batch[0]]:  # a stream may end with no block left
+            return [Analysis([], state) for state in states]
+        return analyser([audio[listener] for listener in batch], states)
+
+    results: dict[Listener, list[Update] | Exception] = {}
+    for length, listeners in by_length.items():
+        for listener, analysis in in_batches(analyse, listeners, BATCH_BLOCKS // max(1, length)):
+            try:
+                results[listener] = analysis if isinstance(analysis, Exception) else listener.hear(analysis)
+            except Exception as cause:
+                results[listener] = cause
+    return results
+
+
+def listen(chunks: Iterable[Floats], listener: Listener, analyser: Analyser | None = None) -> Iterator[Update]:
+    """The updates of a whole recording, given in chunks at 16 kHz. Memory does not grow with the audio."""
+
+    def hear_next() -> list[Update]:
+        result = advance(analyser or shared_analyser(), {listener: BATCH_BLOCKS})[listener]
+        if isinstance(result, Exception):
+            raise result
+        return result
 
     for chunk in chunks:
-        cutter.add(chunk)
-        yield from drain(BATCH_BLOCKS)
-    cutter.pad()
-    listener.ends_at(cutter.samples)
-    yield from drain(1)
-    yield from listener.finish()
+        listener.audio.add(chunk)
+        while listener.audio.ready >= BATCH_BLOCKS:
+            yield from hear_next()
+    listener.end()
+    yield from hear_next()

@@ -5,38 +5,52 @@ half the rate. A parabola through each peak restores the resolution.
 """
 
 import numpy as np
+import torch
+from torch import Tensor, nn
 
-from madle.audio.grid import CELL, SAMPLE_RATE, Floats
-from madle.listening.spectra import hann, magnitudes
+from madle.audio.grid import CELL, SAMPLE_RATE
+from madle.listening.spectra import power_of
 
 LOWEST_HZ, HIGHEST_HZ = 75.0, 600.0
 FFT = 1024
-BINS = 128
+BINS = slice(4, 128)  # from 60 Hz, above any hum, to 2 kHz
 LAG_STEP = 2  # samples
 VOICED = 0.55  # the least correlation of a voiced cell
 OCTAVE_COST = 0.04  # a period's multiples correlate as well as it does, so favour short lags
 
-WINDOW = hann(CELL)
+# One lag beyond each end, so that every candidate has two neighbours.
 LAGS = np.arange(SAMPLE_RATE / HIGHEST_HZ - LAG_STEP, SAMPLE_RATE / LOWEST_HZ + LAG_STEP, LAG_STEP)
-_COSINES = np.cos(2 * np.pi * np.arange(FFT // 2 + 1)[:, None] * LAGS / FFT)
-_WINDOW_CORRELATION = np.correlate(WINDOW, WINDOW, "full")[CELL - 1 :] / (WINDOW @ WINDOW)
-TO_LAGS = (_COSINES[:BINS] / np.interp(LAGS, np.arange(CELL), _WINDOW_CORRELATION)).astype(np.float32)
-PENALTY = (OCTAVE_COST * np.log2(LAGS[1:-1] / LAGS[1])).astype(np.float32)
-HUM_BINS = 4  # below 60 Hz
+SHORTEST_LAG = float(LAGS[1])
 
 
-def pitch(cells: Floats) -> Floats:
-    """[N, 640] -> Hz [N], with 0 for unvoiced cells."""
-    padded = np.zeros((len(cells), FFT), np.float32)
-    np.multiply(cells, WINDOW, out=padded[:, :CELL])
-    power = np.square(magnitudes(padded)[:, HUM_BINS:BINS])
-    correlation = (power @ TO_LAGS[HUM_BINS:]) / (power.sum(1, keepdims=True) + np.float32(1e-20))
+class Pitch(nn.Module):
+    window: Tensor
+    to_lags: Tensor
+    penalty: Tensor
 
-    inner = correlation[:, 1:-1]
-    is_peak = (inner > correlation[:, :-2]) & (inner >= correlation[:, 2:])
-    best = ((inner - PENALTY) * is_peak).argmax(1)
-    rows = np.arange(len(cells))
-    before, peak, after = correlation[rows[:, None], best[:, None] + np.arange(3)].T
-    shift = (after - before) / np.maximum(4 * peak - 2 * (before + after), 1e-9)
-    hertz = SAMPLE_RATE / (LAGS[best + 1] + LAG_STEP * np.clip(shift, -1, 1))
-    return np.where(is_peak[rows, best] & (peak > VOICED), hertz, 0).astype(np.float32)
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("window", torch.hann_window(CELL))
+        window = self.window.numpy()
+        window_correlation = np.correlate(window, window, "full")[CELL - 1 :] / (window @ window)
+        cosines = np.cos(2 * np.pi * np.arange(FFT)[BINS, None] * LAGS / FFT)
+        to_lags = cosines / np.interp(LAGS, np.arange(CELL), window_correlation)
+        self.register_buffer("to_lags", torch.from_numpy(to_lags).float())
+        self.register_buffer("penalty", torch.from_numpy(OCTAVE_COST * np.log2(LAGS[1:-1] / SHORTEST_LAG)).float())
+
+    def spectra(self, cells: Tensor) -> Tensor:
+        """[..., 640] -> the power in the bins that matter, [..., 124]"""
+        return power_of(torch.fft.rfft(cells * self.window, FFT)[..., BINS])
+
+    def forward(self, spectra: Tensor) -> Tensor:
+        """[..., 124] -> Hz [...], with 0 for unvoiced cells."""
+        correlation = (spectra @ self.to_lags) / (spectra.sum(-1, keepdim=True) + 1e-20)
+        earlier, own, later = correlation[..., :-2], correlation[..., 1:-1], correlation[..., 2:]
+        is_peak = ((own > earlier) & (own >= later)).float()
+        best = ((own - self.penalty) * is_peak).argmax(-1, keepdim=True)
+
+        before, peak, after = earlier.gather(-1, best), own.gather(-1, best), later.gather(-1, best)
+        shift = (after - before) / (4 * peak - 2 * (before + after)).clamp(min=1e-9)
+        lag = SHORTEST_LAG + LAG_STEP * (best + shift.clamp(-1, 1))
+        voiced = is_peak.gather(-1, best) * (peak > VOICED)
+        return (voiced * SAMPLE_RATE / lag)[..., 0]

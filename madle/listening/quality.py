@@ -7,12 +7,15 @@ while the share of spoiled segments is large enough to matter.
 from collections import Counter, deque
 
 import numpy as np
-from numpy.typing import NDArray
+from torch import Tensor
 
 from madle.audio.grid import BLOCK_SECONDS, Floats
 from madle.listening.spectra import BAND_HZ
 
 SPOILED_SHARE = {"clipping": 0.2, "noisy": 0.4, "narrowband": 0.4}
+FULL_SCALE, FLAT_TOP = 0.985, 0.9995  # a sample is at the limit from this size, or this share of its cell's peak
+CLIPPED_SAMPLES = 6  # at the limit, in a clipped cell
+QUIETEST_CLIPPING = 0.02  # under this peak, equal samples come from rounding
 CLIPPED_CELLS = 0.08  # the share of its cells that spoils a segment
 LEAST_SNR = 10 ** (15 / 10)
 LEAST_TREBLE = 10 ** (-42 / 10)  # mean band power above 4.4 kHz, against that from 300 Hz to 3.4 kHz
@@ -24,13 +27,13 @@ _TREBLE, _VOICE = BAND_HZ > 4400, (BAND_HZ > 300) & (BAND_HZ < 3400)
 BANDS = np.stack([_TREBLE / _TREBLE.sum(), _VOICE / _VOICE.sum()]).astype(np.float32)
 
 
-def clipped_cells(cells: Floats) -> NDArray[np.bool_]:
-    """Cells that reach full scale, or have flat tops because they did before a later gain."""
-    size = np.abs(cells)
-    peak = size.max(-1, keepdims=True)
-    at_limit = (size >= np.minimum(peak * np.float32(0.9995), np.float32(0.985))).sum(-1, dtype=np.int16)
-    clipped: NDArray[np.bool_] = (at_limit >= 6) & (peak[..., 0] > 0.02)
-    return clipped
+def clipped_cells(cells: Tensor) -> Tensor:
+    """Cells that reach full scale, or have flat tops because they did before a later gain. [..., 640] -> [...]"""
+    size = cells.abs()
+    peak = size.amax(-1)
+    limit = (peak * FLAT_TOP).clamp(max=FULL_SCALE)
+    at_limit = size.ge_(limit[..., None]).sum(-1)
+    return (at_limit >= CLIPPED_SAMPLES) & (peak > QUIETEST_CLIPPING)
 
 
 class Quality:
@@ -48,9 +51,8 @@ class Quality:
         self._silent_blocks = self._silent_blocks + 1 if silent else 0
         self.heard_anything |= not silent
 
-    def add_segment(self, spectrum: Floats, power: float, clipped_share: float) -> None:
-        """`spectrum` is the segment's mean Mel power, and `power` its mean square."""
-        treble, voice = (BANDS @ spectrum).tolist()
+    def add_segment(self, mel_power: Floats, power: float, clipped_share: float) -> None:
+        treble, voice = (BANDS @ mel_power.sum(0)).tolist()
         self._segments += 1
         self._spoiled["clipping"] += clipped_share >= CLIPPED_CELLS
         self._spoiled["noisy"] += power < LEAST_SNR * min(self._quietest)

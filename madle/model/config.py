@@ -18,6 +18,7 @@ class ModelConfig(Settings):
     top_k: int = 5  # also the length of the FIFO memory
     bank_size: int = 4096
     dynamic: bool = True
+    dynamic_bank: bool = False  # whether the dynamic memory, too, reads only the last `bank_size` segments
     dynamic_split: bool = True
     dynamic_pooling: bool = True
     dynamic_batch_norm: bool = False
@@ -31,7 +32,8 @@ class ModelConfig(Settings):
     @property
     def causal(self) -> bool:
         """Whether one pass over a recording gives the states of all its prefixes."""
-        return self.backbone != "bilstm" and self.dynamic_split and self.dynamic_attention == "window"
+        incremental = self.dynamic_split and self.dynamic_attention == "window" and not self.dynamic_bank
+        return incremental and self.backbone != "bilstm"
 
     def streaming_obstacles(self) -> list[str]:
         """The settings, as `name=value`, for which there is no incremental step."""

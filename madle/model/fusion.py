@@ -4,11 +4,10 @@ An ablated branch arrives as None. To add a fusion, write its class, list it in 
 allow its name in `ModelConfig.fusion`.
 """
 
-import torch
 from torch import Tensor, nn
 
 from madle.model.config import WIDTH, ModelConfig
-from madle.model.transformer import Block
+from madle.model.transformer import Block, side_by_side
 
 
 class Fusion(nn.Module):
@@ -19,11 +18,10 @@ class Fusion(nn.Module):
         self.width = WIDTH * (1 + (config.memory != "none") + config.dynamic)
 
 
-def side_by_side(query: Tensor, recalled: Tensor | None, dynamics: Tensor | None) -> Tensor:
-    """One token `[q, m_i, z]` for each recalled row, [B, K, width]."""
-    rows = 1 if recalled is None else recalled.shape[1]
+def parts_of(query: Tensor, recalled: Tensor | None, dynamics: Tensor | None) -> list[Tensor]:
+    """The parts of the tokens `[q, m_i, z]`. There is one token for each recalled row."""
     parts = [query[:, None], recalled, None if dynamics is None else dynamics[:, None]]
-    return torch.cat([part.expand(-1, rows, -1) for part in parts if part is not None], -1)
+    return [part for part in parts if part is not None]
 
 
 class Hierarchical(Fusion):
@@ -36,15 +34,15 @@ class Hierarchical(Fusion):
         self.global_block = Block(self.width, 512)
 
     def forward(self, query: Tensor, recalled: Tensor | None, dynamics: Tensor | None) -> Tensor:
-        query = self.query_block(query[:, None])[:, 0]
+        query = self.query_block.alone(query)
         if self.memory_block is not None:
             recalled = self.memory_block(recalled)
-        return self.global_block(side_by_side(query, recalled, dynamics)).mean(1)
+        return self.global_block.joined(parts_of(query, recalled, dynamics)).mean(1)
 
 
 class Concatenation(Fusion):
     def forward(self, query: Tensor, recalled: Tensor | None, dynamics: Tensor | None) -> Tensor:
-        return side_by_side(query, recalled, dynamics).mean(1)
+        return side_by_side(parts_of(query, recalled, dynamics)).mean(1)
 
 
 class Addition(Fusion):
@@ -53,7 +51,7 @@ class Addition(Fusion):
         self.width = WIDTH
 
     def forward(self, query: Tensor, recalled: Tensor | None, dynamics: Tensor | None) -> Tensor:
-        return side_by_side(query, recalled, dynamics).mean(1).unflatten(1, (-1, WIDTH)).sum(1)
+        return side_by_side(parts_of(query, recalled, dynamics)).mean(1).unflatten(1, (-1, WIDTH)).sum(1)
 
 
 class SelfAttention(Fusion):
@@ -62,7 +60,7 @@ class SelfAttention(Fusion):
         self.global_block = Block(self.width, 512)
 
     def forward(self, query: Tensor, recalled: Tensor | None, dynamics: Tensor | None) -> Tensor:
-        return self.global_block(side_by_side(query, recalled, dynamics)).mean(1)
+        return self.global_block.joined(parts_of(query, recalled, dynamics)).mean(1)
 
 
 FUSIONS: dict[str, type[Fusion]] = {

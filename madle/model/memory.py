@@ -7,10 +7,11 @@ from torch import Tensor, nn
 from madle.kernels import Backend, cosine_topk, diff_encode
 from madle.kernels.reference import POOL
 from madle.model.config import WIDTH, WINDOW, ModelConfig
-from madle.model.transformer import Block
+from madle.model.transformer import HEADS, Block
 
 CHANNELS = 12
 DYNAMIC_WIDTH = CHANNELS * (WIDTH // POOL)
+EARLIER = WINDOW - 1  # tokens that the newest attends to, besides itself
 
 
 def retrieve(config: ModelConfig, x: Tensor, query: Tensor) -> tuple[Tensor, Tensor]:
@@ -72,20 +73,22 @@ class DynamicMemory(nn.Module):
         return F.pad(tokens.float().cumsum(1) / counts, (0, 0, 1, 0))
 
     def step(
-        self, pair: Tensor, keys: Tensor, values: Tensor, mask: Tensor, backend: Backend
+        self, pair: Tensor, keys: Tensor, values: Tensor, filled: Tensor, backend: Backend
     ) -> tuple[Tensor, Tensor, Tensor]:
         """The newest token [B, 432], with its key and value [B, heads, 108].
 
-        `pair` [B, 2, 256] is the last two embeddings. `keys` and `values` [B, heads, 31, 108] are
-        the earlier tokens' in any order, and `mask` [B, 31] is -inf where there is none yet.
+        `pair` [B, 2, 256] is the last two embeddings. The first `filled` [B] places of `keys` and
+        `values` [B, heads, 31, 108] hold the earlier tokens', in any order.
         """
         assert self.block is not None
         token = self.encode(pair, backend)
         query, key, value = self.block.heads(token)
-        query = query * query.shape[-1] ** -0.5
-        earlier = query @ keys.transpose(-1, -2) + mask[:, None, None]
-        shares = torch.cat([earlier, (query * key).sum(-1, keepdim=True)], -1).softmax(-1)
-        attended = shares[..., :-1] @ values + shares[..., -1:] * value
+        query = query * (DYNAMIC_WIDTH // HEADS) ** -0.5
+        is_empty = torch.arange(EARLIER, device=filled.device) >= filled[:, None, None, None]
+        earlier = (query @ keys.transpose(-1, -2)).masked_fill(is_empty, -torch.inf)
+        own = (query * key).sum(-1, keepdim=True)
+        earlier_shares, own_share = torch.cat([earlier, own], -1).softmax(-1).split([EARLIER, 1], -1)
+        attended = earlier_shares @ values + own_share * value
         return self.block.finish(token, attended)[:, 0], key[:, :, 0], value[:, :, 0]
 
 

@@ -1,4 +1,4 @@
-"""MA-DLE: Mel segments in, a PHQ-8 score out (the paper's figure 2)."""
+"""MA-DLE (the paper's figure 2): segments' features in, a score out. `forward` reads a recording, `step` a segment."""
 
 from collections.abc import Sequence
 from itertools import groupby
@@ -7,11 +7,15 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from madle.kernels import Backend
 from madle.model.backbone import Attentive, Recurrent
+from madle.model.banks import Banks
 from madle.model.config import WIDTH, ModelConfig
-from madle.model.encoder import NetVlad
+from madle.model.encoders.base import Encoder
+from madle.model.encoders.netvlad import NetVlad
 from madle.model.fusion import FUSIONS, Concatenation
 from madle.model.memory import DYNAMIC_WIDTH, DynamicMemory, recall
+from madle.model.state import Change, State
 
 
 class Branches(NamedTuple):
@@ -21,15 +25,29 @@ class Branches(NamedTuple):
     recalled: Tensor | None
     dynamics: Tensor | None
 
+    @property
+    def recalled_rows(self) -> int:
+        return 0 if self.recalled is None else self.recalled.shape[1]
+
+
+class Stepped(NamedTuple):
+    """The fields of each stream's `Reading`."""
+
+    segments: Tensor
+    score: Tensor
+    retrieved: Tensor
+    similarity: Tensor
+
 
 class Network(nn.Module):
     label_centre: Tensor
     label_scale: Tensor
+    backend: Backend = "auto"  # of the kernels in a step
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.config = config
-        self.encoder = NetVlad()
+        self.encoder: Encoder = NetVlad()
         self.backbone = Attentive(config) if config.backbone == "transformer" else Recurrent(config)
         self.dynamic = DynamicMemory(config) if config.dynamic else None
         # The paper's convolutional adapter: with a kernel of 1, it is a linear map of each token.
@@ -37,8 +55,8 @@ class Network(nn.Module):
         has_memory = config.dynamic or config.memory != "none"
         self.fusion = (FUSIONS[config.fusion] if has_memory else Concatenation)(config)
         self.head = nn.Linear(self.fusion.width, 1)
-        self.register_buffer("label_centre", torch.tensor(12.0))  # both set from the training labels
-        self.register_buffer("label_scale", torch.tensor(4.0))
+        self.register_buffer("label_centre", torch.tensor(0.0))  # training may set both from its labels
+        self.register_buffer("label_scale", torch.tensor(1.0))
 
     @classmethod
     def untrained(cls, config: ModelConfig, gate_memory: int = 1) -> "Network":
@@ -47,12 +65,36 @@ class Network(nn.Module):
             network.backbone.initialise(gate_memory)
         return network
 
-    def forward(self, mel: Tensor, ends: Sequence[int] | None = None) -> Tensor:
+    def forward(self, features: Tensor, ends: Sequence[int] | None = None) -> Tensor:
         """The whole-recording pass: the score after each of `ends` segments (default: the last).
 
-        [B, T, frames, 80] -> [B, len(ends)], not yet clamped to 0 to 24.
+        [B, T, rows, width] -> [B, len(ends)], not yet clamped to the scale.
         """
-        return self.scores(self.branches(self.encoder(mel), ends or [mel.shape[1]]))
+        return self.scores(self.branches(self.encoder(features), ends or [features.shape[1]]))
+
+    def step(self, features: Tensor, state: State, banks: Banks, slots: Tensor) -> Stepped:
+        """One more segment [B, rows, width] of the streams in these different `slots` [B].
+
+        It never recomputes history. `state` is changed last, so a step that fails can be run again.
+        """
+        before = state.of(slots)
+        change = Change(*self.advance(features, *before.tensors()))
+        query = change.hidden[:, -1]
+        found = banks.recall(slots, before.seen, change.embedding, query)
+        dynamics = change.token_sum / before.seen.clamp(min=1)[:, None]  # n + 1 segments have n differences
+        score = self.score(query, found.rows, dynamics)
+        state.apply(slots, change)
+        return Stepped(before.seen + 1, score, found.segments, found.similarity)
+
+    def advance(self, features: Tensor, *state: Tensor) -> Change:
+        """All of a step that comes before retrieval. It takes a `State` as its tensors, so that it can be exported."""
+        assert isinstance(self.backbone, Recurrent) and self.dynamic is not None
+        before = State(*state)
+        embedding = self.encoder(features)
+        pair = torch.stack([before.embedding, embedding], 1)
+        token, key, value = self.dynamic.step(pair, before.keys, before.values, before.seen - 1, self.backend)
+        token_sum = before.token_sum + token * (before.seen > 0)[:, None]
+        return Change(embedding, self.backbone.step(embedding, before.hidden), key, value, token_sum)
 
     def branches(self, x: Tensor, ends: Sequence[int]) -> list[Branches]:
         """Run the backbone and both memories over the embeddings `x` [B, T, 256]."""
@@ -60,23 +102,21 @@ class Network(nn.Module):
             return [self.branches(x, [end])[0] for end in ends]
         x = x[:, : max(ends)]
         queries = self.backbone(x)
-        dynamics = None if self.dynamic is None else self.dynamic(x)
+        first = max(0, x.shape[1] - self.config.bank_size) if self.config.dynamic_bank else 0
+        dynamics = None if self.dynamic is None else self.dynamic(x[:, first:])
         return [
             Branches(
                 queries[:, end - 1],
                 recall(self.config, x[:, :end], queries[:, end - 1]),
-                None if dynamics is None else dynamics[:, end - 1],
+                None if dynamics is None else dynamics[:, end - first - 1],
             )
             for end in ends
         ]
 
     def scores(self, points: Sequence[Branches]) -> Tensor:
         """[B, len(points)]. Points that recall equally many rows share one batch."""
-        columns = []
-        for _, alike in groupby(points, lambda point: point.recalled is None or point.recalled.shape):
-            stacked = [None if part[0] is None else torch.cat(part) for part in zip(*alike, strict=True)]
-            columns.append(self.score(*stacked).view(-1, len(points[0].query)))  # type: ignore[arg-type]
-        return torch.cat(columns).T
+        batches = [_stacked(list(alike)) for _, alike in groupby(points, lambda point: point.recalled_rows)]
+        return torch.cat([self.score(*batch) for batch in batches]).view(len(points), -1).T
 
     def fuse(self, query: Tensor, recalled: Tensor | None, dynamics: Tensor | None) -> Tensor:
         return self.fusion(query, recalled, self.adapter(dynamics))
@@ -84,3 +124,12 @@ class Network(nn.Module):
     def score(self, query: Tensor, recalled: Tensor | None, dynamics: Tensor | None) -> Tensor:
         """[B]"""
         return self.head(self.fuse(query, recalled, dynamics))[:, 0].float() * self.label_scale + self.label_centre
+
+
+def _stacked(points: Sequence[Branches]) -> Branches:
+    queries, recalled, dynamics = zip(*points, strict=True)
+    return Branches(
+        torch.cat(queries),
+        None if recalled[0] is None else torch.cat(recalled),
+        None if dynamics[0] is None else torch.cat(dynamics),
+    )

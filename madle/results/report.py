@@ -17,7 +17,7 @@ def write_page(path: Path, template: str, **values: Any) -> None:
     write_text(path, page.encode(errors="replace").decode())  # a file's name may not be valid text
 
 
-def write_report(path: Path, messages: Sequence[dict[str, Any]], title: str) -> None:
+def write_report(path: Path, messages: Sequence[Any], title: str) -> None:
     """`messages` are a stream's, from `ready` on. If there is no `final`, the report says so."""
     last = messages[-1]
     if last["type"] != "final":

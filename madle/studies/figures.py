@@ -13,7 +13,6 @@ from madle.checkpoint import Checkpoint
 from madle.corpora.features import Example
 from madle.errors import MadleError
 from madle.model.network import Branches
-from madle.results.messages import BANDS, band
 
 EXAMPLES = 3
 
@@ -57,14 +56,14 @@ def tsne_figure(model: Checkpoint, examples: Sequence[Example], baseline: Checkp
         f"Without memory ({'a separate model' if baseline else 'the GRU output'})": [end.query for end in alone],
         "With memory": [model.network.fuse(*end) for end in ends],
     }
-    bands = np.array([band(example.recording.score) for example in examples])
+    bands = np.array([model.scale.band(example.recording.score) for example in examples])
     figure = Figure((10, 4), layout="constrained")
     for axes, (title, vectors) in zip(figure.subplots(1, 2), panels.items(), strict=True):
         points = TSNE(perplexity=min(30, (len(examples) - 1) / 3), random_state=0).fit_transform(
             torch.cat(vectors).numpy()
         )
-        for place, name in enumerate(BANDS):
-            colour = colormaps["viridis"](place / (len(BANDS) - 1))
+        for place, name in enumerate(model.scale.bands):
+            colour = colormaps["viridis"](place / (len(model.scale.bands) - 1))
             axes.scatter(*points[bands == name].T, color=colour, marker="os^Dv"[place], label=name.replace("_", " "))
         axes.set(title=title, xticks=[], yticks=[])
     figure.legend(*axes.get_legend_handles_labels(), loc="outside right center", title="Band of the label")

@@ -33,7 +33,7 @@ def write_table(name: str, records: Sequence[Record], caption: str, stem: Path) 
         text += markdown([header, *map(_cells, rows)])
     write_text(stem.with_suffix(".md"), text)
 
-    with replacing(stem.with_suffix(".csv")) as temporary, temporary.open("w", newline="") as file:
+    with replacing(stem.with_suffix(".csv")) as temporary, temporary.open("w", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(file, list(records[0]))
         writer.writeheader()
         writer.writerows(records)

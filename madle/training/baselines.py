@@ -7,6 +7,7 @@ import numpy as np
 
 from madle.corpora.features import Example
 from madle.evidence.calibration import conformal_half_width
+from madle.evidence.scale import PHQ8
 
 
 def fit_baselines(train: Sequence[Example]) -> dict[str, Any]:
@@ -30,4 +31,4 @@ def fit_baselines(train: Sequence[Example]) -> dict[str, Any]:
 
 
 def ridge_score(baselines: dict[str, Any], example: Example) -> float:
-    return float(np.clip(np.dot(baselines["ridge_weights"], example.statistics) + baselines["ridge_intercept"], 0, 24))
+    return PHQ8.clamp(float(np.dot(baselines["ridge_weights"], example.statistics) + baselines["ridge_intercept"]))

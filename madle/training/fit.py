@@ -153,12 +153,12 @@ class Trainer:
 
 
 def _network_for(recipe: Recipe, train: Sequence[Example]) -> Network:
-    """An untrained network that starts at the median label."""
     network = Network.untrained(recipe.model, recipe.gate_memory)
     frames = [example.frames(0, 3000)[::30].copy() for example in train[:: len(train) // 200 + 1]]
     network.encoder.initialise(torch.from_numpy(np.concatenate(frames)))
-    labels = torch.tensor([example.recording.score for example in train])
-    network.label_centre.copy_(labels.median())
-    network.label_scale.copy_(labels.std(correction=0).clamp(min=1))
-    network.head.weight.data *= 0.1
+    if recipe.rescale_head:
+        labels = torch.tensor([example.recording.score for example in train])
+        network.label_centre.copy_(labels.median())
+        network.label_scale.copy_(labels.std(correction=0).clamp(min=1))
+        network.head.weight.data *= 0.1
     return network

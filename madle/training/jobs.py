@@ -4,18 +4,19 @@ A job's folder in the cache is named by all that decides its result. It holds th
 while the job runs, and the result when it is done.
 """
 
-import hashlib
 import json
 import shutil
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import wait
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
+
+import torch
 
 from madle.checkpoint import Checkpoint
 from madle.corpora.features import Example
 from madle.evidence.calibration import DURATIONS
+from madle.support.cache import code_digest, key_of
 from madle.support.files import write_text
 from madle.support.parallel import progress_bar, workers
 from madle.training.fit import Trainer, best_device
@@ -37,8 +38,7 @@ class Job:
         sets = [
             [(item.file.stem, item.recording.score) for item in part] for part in (self.train, self.dev, self.held_out)
         ]
-        text = json.dumps([version("madle"), self.recipe.flat(), self.seed, sets, self.keeps_weights])
-        return hashlib.sha256(text.encode()).hexdigest()[:32]
+        return key_of(code_digest(), torch.__version__, self.recipe.flat(), self.seed, sets, self.keeps_weights)
 
     @property
     def folder(self) -> Path:
@@ -61,7 +61,7 @@ class Job:
         if (scores := self.result()) is None:
             folder = self.folder
             trainer = Trainer(self.recipe, self.train, self.dev, self.seed)
-            network = trainer.run(folder / "state.pt", lambda epoch: write_text(folder / "epoch", str(epoch)))
+            network = trainer.run(folder / "state.pt", lambda epoch: (folder / "epoch").write_bytes(bytes(epoch)))
             if self.keeps_weights:
                 Checkpoint(network, self.recipe.front_end).save(self.weights)
             scores = [predict(network, example, DURATIONS) for example in self.held_out]
@@ -76,10 +76,10 @@ Runner = Callable[[Sequence[Job]], list[list[list[float]]]]
 
 def run_locally(jobs: Sequence[Job]) -> list[list[list[float]]]:
     """Run jobs in worker processes, with one progress bar for all their epochs."""
-    counters = [job.folder / "epoch" for job in jobs]
+    counters = [job.folder / "epoch" for job in jobs]  # a byte for each; Windows cannot replace a file being read
 
     def epochs_done() -> int:
-        return sum(int(counter.read_text()) for counter in counters if counter.exists())
+        return sum(counter.stat().st_size for counter in counters if counter.exists())
 
     with progress_bar() as bar, workers(len(jobs), 1 if best_device().type == "cuda" else None) as pool:
         if epochs_done():

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from madle.corpora.features import Example
 from madle.evidence.calibration import DURATIONS, RESAMPLES, Calibration, Outcome
+from madle.evidence.scale import PHQ8
 from madle.training.baselines import ridge_score
 
 Array = NDArray[np.float64]
-CUT_OFF = 10
 
 
 class Scored(NamedTuple):
@@ -47,7 +47,7 @@ def accuracy(scores: Array, labels: Array, weights: Array) -> dict[str, Any]:
         result: Array = weights @ values / weights.sum(1)
         return result
 
-    errors, ill, flagged = scores - labels, labels >= CUT_OFF, scores >= CUT_OFF
+    errors, ill, flagged = scores - labels, labels >= PHQ8.cut_off, scores >= PHQ8.cut_off
     covariance = mean(scores * labels) - mean(scores) * mean(labels)
     with np.errstate(invalid="ignore", divide="ignore"):
         measures = {

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 
 from madle.corpora.features import Example
+from madle.evidence.scale import PHQ8
 from madle.model.network import Network
 
 
@@ -15,4 +16,4 @@ def predict(network: Network, example: Example, durations: Sequence[int] = ()) -
     mel = torch.from_numpy(example.whole()).to(network.label_centre.device)
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):  # rounding could flip a top-K choice
         scores: torch.Tensor = network(mel[None], [*ends, example.segments])
-    return scores[0].clamp(0, 24).tolist()
+    return [PHQ8.clamp(score) for score in scores[0].tolist()]

@@ -27,6 +27,7 @@ class Recipe(Settings):
     clip_norm: float = 1.0  # 0 for none
     loss: Literal["smooth_l1", "mae", "rmse"] = "smooth_l1"
     beta: float = 1.0
+    rescale_head: bool = True  # whether the head's output starts at the labels' median, in units of their deviation
     precision: Literal["auto", "float32"] = "auto"  # auto: bfloat16 products, where the hardware has them
 
     shortest_crop: int = 10  # seconds of speech
@@ -85,6 +86,7 @@ RECIPES = {
         warm_up=0.0,
         weight_decay=1e-5,
         clip_norm=0.0,
+        rescale_head=False,
         precision="float32",
         longest_crop=0,
         prefixes=0,

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from madle.evidence.scale import PHQ8
 from madle.results.report import write_page
 from madle.training.tables import counts_text, measures_tables
 
@@ -18,8 +19,9 @@ def write_evaluation(path: Path, title: str, result: dict[str, Any]) -> None:
     labels, scores = np.array([(item["score"], item["phq8"]) for item in result["predictions"]]).T
     scatter.vlines(labels, *np.array([item["interval"] for item in result["predictions"]]).T, alpha=0.12)
     scatter.plot(labels, scores, ".")
-    scatter.plot([0, 24], [0, 24], ":", color="grey")
-    scatter.set(xlabel="Label", ylabel="Estimate and interval", xlim=(0, 24), ylim=(0, 24))
+    ends = (PHQ8.lowest, PHQ8.highest)
+    scatter.plot(ends, ends, ":", color="grey")
+    scatter.set(xlabel="Label", ylabel="Estimate and interval", xlim=ends, ylim=ends)
 
     groups = result["by_speech_seconds"]
     for axes, name, reference, meaning in (

@@ -17,8 +17,8 @@ from madle.audio.blocks import BlockCutter
 from madle.audio.container import load_file
 from madle.audio.grid import BLOCK_CELLS, CELL_FRAMES, MEL_BANDS, SAMPLE_RATE, Floats
 from madle.corpora.records import Recording
-from madle.listening.analyser import BATCH_BLOCKS, Analyser
-from madle.listening.detector import DetectorState
+from madle.listening.analyser import Analyser, AnalyserState
+from madle.listening.pipeline import BATCH_BLOCKS
 from madle.speakers.voiceprint import PRINT_WIDTH, VoiceEncoder
 from madle.training.augment import degrade
 from madle.training.fit import fast_products, rate_share
@@ -31,7 +31,7 @@ MARGIN, SCALE = 0.2, 24.0
 
 def _speech_cells(audio: Floats, analyse: Analyser) -> tuple[Tensor, Tensor]:
     """Mel power [cells, 4, 80] and speech probability [cells], of the blocks that hold speech."""
-    cutter, state, blocks = BlockCutter(), DetectorState(), []
+    cutter, state, blocks = BlockCutter(), AnalyserState(), []
     cutter.add(audio)
     while cutter.ready:
         [(found, state)] = analyse([cutter.take(BATCH_BLOCKS)], [state])

@@ -1,36 +1,62 @@
 """Many streams, advanced together: push samples, get messages.
 
-One thread calls `Engine.step`. A stream's `push`, `speaker`, `end` and `close` only leave work for it,
-so they are quick and may be called from another.
+The engine only chooses batches. The work is the front end's `advance`, the model's step and each stream's narrator.
+One thread calls `Engine.step`. A stream's methods only leave work for it, so they may be called from another.
 """
 
 import logging
 import time
 import traceback
-from collections import deque
-from collections.abc import Callable, Sequence
-from itertools import zip_longest
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
 
-from madle.audio.grid import BLOCK_SECONDS, Floats
+from torch import Tensor
+
+from madle.audio.grid import BLOCK_SECONDS
 from madle.audio.pcm import PcmDecoder, check_format
 from madle.checkpoint import Checkpoint
 from madle.errors import MadleError
 from madle.kernels import Backend
-from madle.listening.analyser import BATCH_BLOCKS, Analyser
-from madle.listening.listener import Update
+from madle.listening.analyser import Analyser
+from madle.listening.listener import Listener, Update
+from madle.listening.pipeline import BATCH_BLOCKS, advance
+from madle.listening.segments import Segment
+from madle.model.reading import Reading
 from madle.results import messages
-from madle.results.messages import Message, Reading
+from madle.results.narrator import Narrator
+from madle.results.types import Error, Result
 from madle.stream.engine.handle import Stream
 from madle.stream.engine.slots import Slots, choose_device
+from madle.support.batches import in_batches
 
 log = logging.getLogger("madle")
-Item = TypeVar("Item")
 
 LIVE_BLOCKS = 4  # a stream with more than this waiting is an upload, and yields to live streams
 UPLOADS_A_STEP = 16
 UPLOAD_BLOCKS = 96  # shared by the uploads of one step
+
+
+@dataclass
+class Kept:
+    """What the engine's thread keeps of a stream between steps."""
+
+    listener: Listener
+    narrator: Narrator
+    slot: int
+
+
+@dataclass
+class Work:
+    """One stream's part of a step. Each stage fills in the next field, or the fault."""
+
+    stream: Stream
+    kept: Kept
+    blocks: int
+    updates: list[Update] = field(default_factory=list)
+    features: list[Tensor] = field(default_factory=list)  # of the updates' segments
+    readings: list[Reading] = field(default_factory=list)  # after each of those
+    fault: Exception | None = None
 
 
 class Engine:
@@ -44,16 +70,15 @@ class Engine:
     ) -> None:
         self.model = model if isinstance(model, Checkpoint) else Checkpoint.load(model)
         self.max_streams = max_streams
-        frames = self.model.front_end.segment_frames
-        self.slots = Slots(self.model.network, max_streams, frames, choose_device(compute), backend)
-        self.analyse = Analyser()
+        self.slots = Slots(self.model.network, max_streams, self.model.feature_shape, choose_device(compute), backend)
+        self.analyser = Analyser()
         self.streams: set[Stream] = set()
         self.on_wake: Callable[[], None] = lambda: None
         self.on_batch: Callable[[int], None] = lambda size: None
         self.arrivals: dict[Stream, float] = {}  # when the audio of the last step's live streams came
         self.behind = False  # whether the last step held uploads
-        self._queue: deque[Stream] = deque()
-        self._out: list[tuple[Stream, Message]] = []
+        self._woken: dict[Stream, float] = {}  # since when each has waited, oldest first
+        self._kept: dict[Stream, Kept] = {}
 
     def open(self, sample_rate: int, decoder: PcmDecoder | None = None, lead_blocks: int = 0) -> Stream:
         """A new stream. It takes `push`, or with a `decoder`, `push_bytes`."""
@@ -62,119 +87,127 @@ class Engine:
             raise MadleError(
                 f"all {self.max_streams} streams are in use; try later, or raise max-streams", "overloaded"
             )
-        stream = Stream(self, sample_rate, decoder or PcmDecoder("f32le", 1, 0), lead_blocks)
+        stream = Stream(sample_rate, decoder or PcmDecoder("f32le", 1, 0), lead_blocks, self._wake)
         self.streams.add(stream)
         return stream
 
-    def wake(self, stream: Stream) -> None:
-        if not stream.queued:
-            stream.queued, stream.queued_at = True, time.perf_counter()
-            self._queue.append(stream)
-            self.on_wake()
-
     @property
     def has_work(self) -> bool:
-        return bool(self._queue)
+        return bool(self._woken)
 
-    def drain(self) -> list[tuple[Stream, Message]]:
+    def drain(self) -> list[tuple[Stream, Result | Error]]:
         """Step until all pushed audio is done."""
         results = []
         while self.has_work:
             results += self.step()
         return results
 
-    def step(self) -> list[tuple[Stream, Message]]:
+    def step(self) -> list[tuple[Stream, Result | Error]]:
         """Advance every live stream that has a new block, and some uploads. A fault ends only its stream."""
         chosen = self._choose()
-        audio: list[tuple[Stream, list[Floats]]] = []
-        for stream, most in chosen.items():
-            if blocks := self._guarded(stream, stream.take_blocks, most):
-                audio.append((stream, blocks))
-
-        updates: dict[Stream, list[Update]] = {stream: [] for stream in chosen}
-        for batch in _batches(audio, BATCH_BLOCKS, lambda item: len(item[1])):
-            for stream, analysed in self._together(self._analyse, batch):
-                updates[stream] += self._guarded(stream, _hear, stream, *analysed) or []
-        finishing = [stream for stream in chosen if stream.flushed and not stream.cutter.ready]
-        for stream in finishing:
-            updates[stream] += self._guarded(stream, stream.listener.finish) or []
-
-        # A stream's segments must go in order, so round n takes every stream's nth.
-        readings: dict[int, Reading] = {}
-        segments = [[(s, u) for u in own if u.segment is not None] for s, own in updates.items()]
-        for column in zip_longest(*segments):
-            alive = [item for item in column if item and not item[0].closed]
-            for group in _batches(alive, self.slots.best_batch, lambda _: 1):
-                own_update = dict(group)
-                for stream, reading in self._together(self._read, group):
-                    stream.reading = readings[id(own_update[stream])] = reading
-
-        for stream, own in updates.items():
-            self._guarded(stream, self._report, stream, own, readings, stream in finishing)
-            if stream.has_work:
-                self.wake(stream)
-        results, self._out = self._out, []
+        self._listen(chosen)
+        self._extract(chosen)
+        self._read(chosen)
+        results = []
+        for work in chosen:
+            told = list(_narrate(work))
+            results += [(work.stream, message) for message in told]
+            if told and told[-1]["type"] in ("final", "error"):
+                work.stream.close()
+            elif work.stream.has_work or work.kept.listener.audio.ready:
+                self._wake(work.stream)
         return results
 
-    def _choose(self) -> dict[Stream, int]:
+    def _wake(self, stream: Stream) -> None:
+        if stream.closed:
+            self.streams.discard(stream)
+        if stream not in self._woken:
+            self._woken[stream] = time.perf_counter()
+            self.on_wake()
+
+    def _choose(self) -> list[Work]:
         """The streams of this step, with the most blocks for each. Closed streams give up their slots."""
-        live: list[Stream] = []
+        live: dict[Stream, float] = {}
         uploads: list[Stream] = []
-        for stream in dict.fromkeys(self._queue.popleft() for _ in range(len(self._queue))):
-            stream.queued = False
+        for stream in list(self._woken):
+            since = self._woken.pop(stream)
             if stream.closed:
-                if stream.slot is not None:
-                    self.slots.release(stream.slot)
-                    stream.slot = None
+                if kept := self._kept.pop(stream, None):
+                    self.slots.release(kept.slot)
             elif stream.backlog_seconds <= LIVE_BLOCKS * BLOCK_SECONDS:
-                live.append(stream)
+                live[stream] = since
             elif len(uploads) < UPLOADS_A_STEP:
                 uploads.append(stream)
             else:
-                self.wake(stream)
-        self.arrivals, self.behind = {stream: stream.queued_at for stream in live}, bool(uploads)
-        share = min(BATCH_BLOCKS, UPLOAD_BLOCKS // max(1, len(uploads)))
-        return dict.fromkeys(live, LIVE_BLOCKS + 1) | dict.fromkeys(uploads, share)
+                self._wake(stream)
+        self.arrivals, self.behind = live, bool(uploads)
+        upload_blocks = min(BATCH_BLOCKS, UPLOAD_BLOCKS // max(1, len(uploads)))
+        shares = dict.fromkeys(live, LIVE_BLOCKS + 1) | dict.fromkeys(uploads, upload_blocks)
+        return [Work(stream, self._kept_of(stream), blocks) for stream, blocks in shares.items()]
 
-    def _analyse(self, batch: Sequence[tuple[Stream, list[Floats]]]) -> Sequence[Any]:
-        return self.analyse([blocks for _, blocks in batch], [stream.listener.detector_state for stream, _ in batch])
+    def _kept_of(self, stream: Stream) -> Kept:
+        if stream not in self._kept:
+            listener = Listener(self.model.front_end, stream.marks, stream.lead_blocks)
+            self._kept[stream] = Kept(listener, Narrator(self.model), self.slots.acquire())
+        return self._kept[stream]
 
-    def _read(self, batch: Sequence[tuple[Stream, Update]]) -> Sequence[Reading]:
-        slots, segments = [], []
-        for stream, update in batch:
-            assert update.segment is not None
-            stream.slot = self.slots.acquire() if stream.slot is None else stream.slot
-            slots.append(stream.slot)
-            segments.append(update.segment)
-        self.on_batch(len(slots))
-        return self.slots.step(slots, segments)
+    def _listen(self, chosen: list[Work]) -> None:
+        for work in chosen:
+            try:
+                _feed(work.stream, work.kept.listener, work.blocks)
+            except Exception as cause:
+                work.fault = cause
+        fed = {work.kept.listener: work for work in chosen if not work.fault}
+        for listener, heard in advance(self.analyser, {own: work.blocks for own, work in fed.items()}).items():
+            if isinstance(heard, Exception):
+                fed[listener].fault = heard
+            else:
+                fed[listener].updates = heard
 
-    def _report(self, stream: Stream, updates: list[Update], readings: dict[int, Reading], last: bool) -> None:
-        for update in updates:
-            self._out.append((stream, messages.progress(self.model, stream.listener, update, readings.get(id(update)))))
-        if last:
-            self._out.append((stream, messages.final(self.model, stream.listener, stream.reading)))
-            stream.close()
+    def _extract(self, chosen: list[Work]) -> None:
+        def extract(batch: Sequence[tuple[Work, Segment]]) -> Sequence[Tensor]:
+            return self.model.extractor.features([segment for _, segment in batch]).unbind()
 
-    def _together(
-        self, work: Callable[[Sequence[tuple[Stream, Item]]], Sequence[Any]], batch: Sequence[tuple[Stream, Item]]
-    ) -> list[tuple[Stream, Any]]:
-        """Each stream's result of `work`. If the batch fails, its streams are tried one by one."""
-        try:
-            return [(stream, result) for (stream, _), result in zip(batch, work(batch), strict=True)]
-        except Exception:
-            alone = [(item[0], self._guarded(item[0], work, [item])) for item in batch]
-            return [(stream, results[0]) for stream, results in alone if results]
+        segments = [(work, update.segment) for work in chosen for update in work.updates if update.segment]
+        for (work, _), features in in_batches(extract, segments, self.slots.best_batch):
+            if isinstance(features, Exception):
+                work.fault = features
+            elif not work.fault:
+                work.features.append(features)
 
-    def _guarded(self, stream: Stream, work: Callable[..., Item], *arguments: Any) -> Item | None:
-        if stream.closed:
-            return None
-        try:
-            return work(*arguments)
-        except Exception as cause:
-            self._out.append((stream, messages.error(explained(cause))))
-            stream.close()
-            return None
+    def _read(self, chosen: list[Work]) -> None:
+        """A stream's segments must go in order, so each round takes every stream's next."""
+
+        def step(batch: Sequence[Work]) -> list[Reading]:
+            self.on_batch(len(batch))
+            slots = [work.kept.slot for work in batch]
+            return self.slots.step(slots, [work.features[len(work.readings)] for work in batch])
+
+        while chosen := [work for work in chosen if len(work.readings) < len(work.features) and not work.fault]:
+            for work, reading in in_batches(step, chosen, self.slots.best_batch):
+                if isinstance(reading, Exception):
+                    work.fault = reading
+                else:
+                    work.readings.append(reading)
+
+
+def _feed(stream: Stream, listener: Listener, blocks: int) -> None:
+    if not listener.ended:
+        samples, is_last = stream.take(max(0, blocks - listener.audio.ready))
+        listener.audio.add(samples)
+        if is_last:
+            listener.end()
+
+
+def _narrate(work: Work) -> Iterator[Result | Error]:
+    try:
+        if work.fault:
+            raise work.fault
+        readings = iter(work.readings)
+        for update in work.updates:
+            yield work.kept.narrator.tell(update, next(readings) if update.segment else None)
+    except Exception as cause:
+        yield messages.error(explained(cause))
 
 
 def explained(cause: Exception) -> MadleError:
@@ -183,20 +216,3 @@ def explained(cause: Exception) -> MadleError:
         return cause
     log.error("a stream failed with %s\n%s", type(cause).__name__, "".join(traceback.format_tb(cause.__traceback__)))
     return MadleError(f"madle failed on this stream ({type(cause).__name__}); please report it", "internal")
-
-
-def _hear(stream: Stream, blocks: Sequence[Any], state: Any) -> list[Update]:
-    stream.listener.detector_state = state
-    return [update for block in blocks for update in stream.listener.hear(block)]
-
-
-def _batches(items: Sequence[Item], limit: int, size: Callable[[Item], int]) -> list[list[Item]]:
-    batches: list[list[Item]] = []
-    room = 0
-    for item in items:
-        if size(item) > room:
-            batches.append([])
-            room = limit
-        batches[-1].append(item)
-        room -= size(item)
-    return batches

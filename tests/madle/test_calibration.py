@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from madle.evidence.calibration import Calibration, Outcome, calibrate, conformal_half_width
+from madle.evidence.scale import PHQ8
 from madle.results.describe import describe_score
-from madle.results.messages import band
 from madle.training.metrics import accuracy, speaker_weights
 from tests.speech import RATE, with_noise
 from tests.streams import whole_pass
@@ -59,7 +59,7 @@ def test_severity_needs_validation_thirty_seconds_and_clean_audio(bundled, demo)
 
 
 def test_bands_and_their_words():
-    assert [band(score) for score in (4.4, 4.5, 14.5, 24)] == ["minimal", "mild", "moderately_severe", "severe"]
+    assert [PHQ8.band(score) for score in (4.4, 4.5, 14.5, 24)] == ["minimal", "mild", "moderately_severe", "severe"]
     estimate = {"phq8": 7.43, "interval": [2.1, 12.9], "severity": ["minimal", "moderate"]}
     assert describe_score(estimate) == "7.4 (90% interval 2.1 to 12.9, minimal to moderate)"
 

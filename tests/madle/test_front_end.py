@@ -12,19 +12,19 @@ from madle.audio.blocks import BlockCutter, Resampler
 from madle.audio.grid import BLOCK, FrontEndConfig
 from madle.audio.pcm import PcmDecoder
 from madle.errors import MadleError
-from madle.listening.detector import Detector, DetectorState
+from madle.listening.detector import TARGET_RMS, Detector
 from madle.listening.listener import Listener
 from madle.listening.pipeline import listen
-from madle.listening.spectra import frame_magnitudes, mel_power
+from madle.listening.spectra import FILTER_BANK, frame_power
 from madle.speakers.marks import Marks
+from tests import real
 from tests.speech import FAULTS, RATE, control, encoded, in_room, planted, s16, voice
 
 
 def heard(samples, marks=()):
     """The segments, and the last update."""
-    listener = Listener(FrontEndConfig(), Marks(marks))
-    segments = [update.segment for update in listen([samples], listener) if update.segment is not None]
-    return np.array(segments), listener.update(with_voice=True)
+    updates = list(listen([samples], Listener(FrontEndConfig(), Marks(marks))))
+    return np.array([update.segment.log_mel() for update in updates if update.segment]), updates[-1]
 
 
 def test_mel_power_equals_librosa(demo):
@@ -33,7 +33,7 @@ def test_mel_power_equals_librosa(demo):
     expected = librosa.feature.melspectrogram(
         y=demo[:48000], sr=RATE, n_fft=400, hop_length=160, n_mels=80, fmin=50, fmax=7600, center=False
     )
-    found = mel_power(torch.from_numpy(frame_magnitudes(demo[None, :48000].copy())))[0]
+    found = frame_power(torch.from_numpy(demo[:48000])) @ FILTER_BANK.T
     np.testing.assert_allclose(found.T, expected, rtol=1e-3, atol=1e-9)
 
 
@@ -49,9 +49,8 @@ def test_the_detector_equals_stock_silero(demo):
         expected.append(probability.item())
     cutter = BlockCutter()
     cutter.add(demo)
-    found, _ = Detector().probabilities(
-        np.array(cutter.take(30)), np.ones(30, np.float32), [30], [DetectorState().lstm]
-    )
+    detector, blocks = Detector().requires_grad_(False), torch.from_numpy(np.array([cutter.take(30)]))
+    found, _ = detector.steps(detector.spectra(blocks), torch.full((1, 30), TARGET_RMS), torch.zeros(1, 2, 128))
     assert min(expected) < 0.1 < 0.9 < max(expected)
     np.testing.assert_allclose(found.ravel(), expected, atol=1e-4)
 
@@ -124,18 +123,21 @@ def test_a_flag_clears_once_good_speech_outweighs_it(demo, flag):
     assert flag not in heard(np.concatenate([bad, demo]))[1].quality
 
 
-def test_clean_voices_are_rarely_flagged_and_their_pitch_is_praats():
+def assert_clean_and_as_praat(voices):
     import parselmouth
 
     flagged, close = [], []
-    for row in control("train")[::3]:
-        samples = voice(row["speaker"])
+    for samples in voices:
         last = heard(samples)[1]
         praat = parselmouth.Sound(samples.astype(float), RATE).to_pitch(time_step=0.03).selected_array["frequency"]
         close.append(abs(12 * np.log2(last.voice["median_pitch_hz"] / np.median(praat[praat > 0]))) <= 0.5)
         flagged.append(bool(last.quality))
     assert np.mean(flagged) <= 0.05
     assert np.mean(close) >= 0.95
+
+
+def test_clean_voices_are_not_flagged_and_their_pitch_is_praats():
+    assert_clean_and_as_praat([voice(row["speaker"]) for row in control("train")[:9]])
 
 
 def test_pauses_are_measured_between_the_participants_own_speech(demo):
@@ -148,3 +150,20 @@ def test_pauses_are_measured_between_the_participants_own_speech(demo):
     taking_turns = heard(samples, in_turns)[1].voice
     assert taking_turns["mean_pause_seconds"] is None
     assert taking_turns["speaking_seconds"] == pytest.approx(alone["speaking_seconds"] * 3 / 5, abs=0.5)
+
+
+def test_a_segment_gives_its_samples_its_stretches_and_their_pauses(demo):
+    phrase, silence = demo[round(4.2 * RATE) : round(6.6 * RATE)], np.zeros(2 * RATE, np.float32)
+    samples = in_room(np.concatenate([phrase, silence] * 4))
+    updates = list(listen([samples], Listener(FrontEndConfig(), Marks([(8.8, "interviewer"), (13.2, "participant")]))))
+    segments = [update.segment for update in updates if update.segment]
+    for segment in segments:
+        spoken = [samples[round(start * RATE) : round(end * RATE)] for start, end, _ in segment.stretches]
+        np.testing.assert_allclose(segment.samples, np.concatenate(spoken), atol=2e-3)
+    # Of three silences, only the first lies between two phrases of the participant.
+    paused = [stretch for segment in segments for stretch in segment.stretches if stretch.pause > 1]
+    assert [(stretch.start, stretch.pause) for stretch in paused] == [pytest.approx((4.4, 2), abs=0.25)]
+
+
+def test_clean_real_voices_are_rarely_flagged_and_their_pitch_is_praats():
+    assert_clean_and_as_praat([real.voice(row["speaker"]) for row in real.control("train")[::4]])

@@ -1,6 +1,5 @@
 import json
 
-import numpy as np
 import pytest
 import torch
 from safetensors import safe_open
@@ -9,11 +8,13 @@ from safetensors.torch import load_file, save_file
 from madle.audio.grid import FrontEndConfig
 from madle.checkpoint import BUNDLED, Checkpoint
 from madle.errors import MadleError
-from madle.graph import to_onnx_runtime
 from madle.model.config import ModelConfig
+from madle.model.encoders.netvlad import SHARPNESS, NetVlad
 from madle.model.network import Network
-from madle.model.transformer import Block
+from madle.model.transformer import Block, side_by_side
 from madle.studies.cost import count_cost
+
+TABLE_XIII = {"bank_size": 5, "dynamic_bank": True}
 
 
 def test_size_is_the_papers_and_flops_grow_with_length(bundled):
@@ -43,6 +44,7 @@ def test_a_block_equals_pytorchs_own_layer():
         {"backbone": "transformer"},
         {"memory": "full"},
         {"dynamic_split": False},
+        TABLE_XIII,
         {"dynamic_attention": "unmasked"},
     ],
 )
@@ -53,12 +55,31 @@ def test_a_prefix_score_never_sees_the_future(settings):
     torch.testing.assert_close(network(mel, [1, 4, 9]), alone, atol=1e-4, rtol=0)
 
 
-def test_a_recorded_graph_equals_pytorch_at_any_batch_size(bundled):
-    network = bundled.network
-    run = to_onnx_runtime(network.score, torch.zeros(1, 256), torch.zeros(1, 5, 256), torch.zeros(1, 432))
-    for batch in (1, 7):
-        inputs = torch.randn(batch, 256), torch.randn(batch, 5, 256), torch.randn(batch, 432)
-        np.testing.assert_allclose(run(*(tensor.numpy() for tensor in inputs))[0], network.score(*inputs), atol=1e-4)
+def test_netvlad_sums_each_frames_residual_from_its_centres():
+    torch.manual_seed(0)
+    encoder, mel = NetVlad(), torch.randn(100, 80) * 3 - 5
+    encoder.initialise(torch.randn(500, 80) * 3 - 5)
+    frames = (mel - encoder.band_mean) * encoder.band_scale
+    shares = (-SHARPNESS * torch.cdist(frames, encoder.centres).square()).softmax(1)
+    sums = [(shares[:, [k]] * (frames - centre)).sum(0) for k, centre in enumerate(encoder.centres)]
+    expected = encoder.norm(encoder.project(torch.cat([own / own.norm() for own in sums])))
+    torch.testing.assert_close(encoder(mel), expected, atol=1e-4, rtol=0)
+
+
+def test_shared_parts_of_tokens_give_the_same_block():
+    torch.manual_seed(0)
+    block, parts = Block(48, 64), [torch.randn(2, 1, 16), torch.randn(2, 5, 16), torch.randn(2, 1, 16)]
+    torch.testing.assert_close(block.joined(parts), block(side_by_side(parts)))
+
+
+def test_table_xiii_limits_both_memories():
+    torch.manual_seed(0)
+    network, x = Network(ModelConfig(layers=1, **TABLE_XIII)).eval(), torch.randn(1, 12, 256)
+    other_past = torch.cat([torch.randn(1, 7, 256), x[:, 7:]], 1)
+    one, other = (network.branches(own, [12])[0] for own in (x, other_past))
+    assert one.dynamics.equal(other.dynamics)
+    assert sorted(one.recalled[0, :, 0].tolist()) == sorted(x[0, 7:, 0].tolist())
+    assert not one.query.equal(other.query)
 
 
 def test_the_bundled_model_is_small_and_says_what_it_is(bundled):
@@ -74,7 +95,8 @@ def test_a_checkpoint_comes_back_whole(bundled, tmp_path):
     saved.save(tmp_path / "m.safetensors")
     loaded = Checkpoint.load(tmp_path / "m.safetensors")
     torch.testing.assert_close(loaded.network.state_dict(), saved.network.state_dict(), atol=0, rtol=0)
-    assert vars(loaded) | {"network": None} == vars(saved) | {"network": None}
+    modules = {"network": None, "extractor": None}
+    assert vars(loaded) | modules == vars(saved) | modules
 
 
 def test_files_that_are_no_whole_checkpoint_are_refused(tmp_path):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from madle.audio.pcm import PcmDecoder
 from madle.errors import MadleError
 from madle.model.network import Network
-from madle.scoring import read
+from madle.model.reading import read
 from madle.stream.engine import Engine
 from madle.stream.engine.cuda_graphs import Replayed
 from madle.stream.engine.slots import Slots, choose_device
@@ -32,7 +32,7 @@ def messages_of(stream, results):
 
 @pytest.fixture(scope="module")
 def engine(control_file):
-    return Engine(control_file, max_streams=6)
+    return Engine(control_file, max_streams=6, compute="cpu")
 
 
 @settings(max_examples=8)
@@ -68,9 +68,8 @@ def test_among_other_streams_and_in_reused_slots(engine, control_model):
         results += engine.drain()
         for stream, (samples, marks) in zip(streams, order, strict=True):
             assert_same(messages_of(stream, results), whole_pass(control_model, samples, marks, history=True))
-    slots = engine.slots
-    for state in (slots.count, slots.hidden, slots.previous, slots.keys, slots.values, slots.bank, slots.norms):
-        assert not state[:6].any()
+    assert not any(tensor.any() for tensor in engine.slots.state.tensors())
+    assert not engine.slots.banks.rings
 
 
 @pytest.mark.parametrize(("backend", "segments"), [("auto", 150), ("torch", 45), ("triton", 25)])
@@ -80,13 +79,14 @@ def test_every_step_equals_the_whole_pass_after_the_bank_rolls(control_model, ba
     from madle.speakers.marks import Marks
 
     updates = listen([adult(n) for n in range(5)], Listener(control_model.front_end, Marks()))
-    mel = np.array([update.segment for update in updates if update.segment is not None][:segments])
+    mel = control_model.extractor.features([update.segment for update in updates if update.segment][:segments])
     network = with_bank(control_model, 16).network
-    x = network.encoder(torch.from_numpy(mel))[None]
+    x = network.encoder(mel)[None]
     expected, queries = list(read(network, x, range(1, segments + 1))), network.backbone(x)[0]
-    slots, near_ties = Slots(network, 3, 100, DEVICE, backend), 0
+    slots, near_ties = Slots(network, 3, control_model.feature_shape, DEVICE, backend), 0
+    first, _, last = (slots.acquire() for _ in range(3))
     for count, wanted in enumerate(expected, 1):
-        _, found = slots.step([0, 2], [mel[-count], mel[count - 1]])
+        _, found = slots.step([first, last], [mel[-count], mel[count - 1]])
         cosines = torch.cosine_similarity(x[0, :count][-16:], queries[count - 1]).sort(descending=True).values
         if found.retrieved != wanted.retrieved:
             assert -cosines[:6].diff().max() < NEAR_TIE
@@ -105,16 +105,13 @@ def test_the_engine_runs_through_the_triton_kernels(bundled, demo):
 
 
 def test_padding_a_graphs_batch_changes_no_stream(bundled):
-    plain, padded = (
-        Slots(with_bank(bundled, 8).network, 5, 100, DEVICE, "triton" if DEVICE.type == "cuda" else "torch")
-        for _ in range(2)
-    )
+    plain, padded = (Slots(with_bank(bundled, 8).network, 5, (100, 80), DEVICE, "triton") for _ in range(2))
     filler = [torch.tensor([5], device=DEVICE), torch.zeros(1, 100, 80, device=DEVICE)]
     replayed = Replayed(padded.step_tensors, filler, 5)
     with torch.inference_mode():
         for slots in ([0, 1, 2, 3, 4], [4, 0, 2], [1], [3, 2, 1]):
             inputs = torch.tensor(slots, device=DEVICE), torch.randn(len(slots), 100, 80, device=DEVICE)
-            torch.testing.assert_close(tuple(replayed(*inputs)), plain.step_tensors(*inputs), atol=1e-3, rtol=0)
+            torch.testing.assert_close(tuple(replayed(*inputs)), tuple(plain.step_tensors(*inputs)), atol=1e-3, rtol=0)
 
 
 def test_a_message_comes_for_every_second_and_an_estimate_for_every_segment(bundled, demo):
@@ -124,27 +121,22 @@ def test_a_message_comes_for_every_second_and_an_estimate_for_every_segment(bund
     assert spoken == list(range(10, int(messages[-1]["speech_seconds"]) + 1))
 
 
-@pytest.mark.parametrize("stage", ["analyse", "model"])
+@pytest.mark.parametrize("stage", ["analyser", "model"])
 def test_an_exception_ends_its_stream_alone(bundled, demo, stage, caplog):
     engine = Engine(bundled, max_streams=2, compute="cpu")
     good, bad = engine.open(RATE), engine.open(RATE)
-    analyse, score = engine.analyse, engine.slots._score
+    owner, name = (engine, "analyser") if stage == "analyser" else (engine.slots.network, "score")
+    original, alone, secret = getattr(owner, name), [], "7.43"
 
-    def failing_analyse(audio, states):
-        if any(state is bad.listener.detector_state for state in states):
+    def failing(batch, *rest):
+        """For the two streams together, and then for the second alone. In the model, that is midway through a step."""
+        if len(batch) == 1:
+            alone.append(batch)
+        if len(batch) == 2 or len(alone) == 2:
             raise RuntimeError(secret)
-        return analyse(audio, states)
+        return original(batch, *rest)
 
-    def failing_score(query, *rest):  # midway through a step that both streams share
-        if len(query) == 2 or (not bad.closed and failures.append(1) is None and len(failures) == 2):
-            raise RuntimeError(secret)
-        return score(query, *rest)
-
-    failures, secret = [], "7.43"
-    if stage == "analyse":
-        engine.analyse = failing_analyse
-    else:
-        engine.slots._score = failing_score
+    setattr(owner, name, failing)
     for stream in (good, bad):
         stream.push(demo[: 20 * RATE])
         stream.end()
@@ -167,10 +159,10 @@ def test_uploads_yield_to_a_live_stream(bundled, demo):
     assert sum(message["audio_seconds"] for _, message in results) < 60
 
 
-def test_a_stream_ends_at_four_hours(bundled):
+def test_a_stream_ends_at_the_longest_time(bundled, monkeypatch):
+    monkeypatch.setattr("madle.audio.blocks.MAX_SECONDS", 0.5)
     engine = Engine(bundled, max_streams=1)
     stream = engine.open(RATE)
-    stream.cutter.samples = 4 * 3600 * RATE
     stream.push(np.zeros(RATE))
     assert [message["code"] for _, message in engine.drain()] == ["too_long"]
 

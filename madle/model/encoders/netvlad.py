@@ -1,17 +1,29 @@
-"""NetVLAD: one embedding for each segment of Mel frames."""
+"""The paper's encoder: log Mel frames, and NetVLAD to make one embedding of a segment's frames."""
 
+from collections.abc import Sequence
+
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from madle.audio.grid import MEL_BANDS
+from madle.listening.segments import Segment
 from madle.model.config import WIDTH
+from madle.model.encoders.base import Encoder, Extractor
 
 CLUSTERS = 16
 SHARPNESS = 0.1  # of the first assignments to clusters
 
 
-class NetVlad(nn.Module):
+class LogMel(Extractor):
+    width, rows_a_second = MEL_BANDS, 100
+
+    def features(self, segments: Sequence[Segment]) -> Tensor:
+        return torch.from_numpy(np.array([segment.log_mel() for segment in segments]))
+
+
+class NetVlad(Encoder):
     band_mean: Tensor
     band_scale: Tensor
 

@@ -1,0 +1,63 @@
+"""A recording with what is known of its speakers, as updates. `madle score` and corpora both open theirs here."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+
+from madle.audio.blocks import NOTHING
+from madle.audio.container import load_file
+from madle.audio.grid import BLOCK, BLOCK_SECONDS, SAMPLE_RATE, Floats, FrontEndConfig
+from madle.corpora.records import Source
+from madle.corpora.turns import participant_spans
+from madle.errors import MadleError
+from madle.listening.listener import Listener, Update
+from madle.listening.pipeline import listen
+from madle.speakers.marks import Mark, Marks, Span, as_lead, marks_from_spans
+
+SHORTEST_SAMPLE, LONGEST_SAMPLE = 2 * SAMPLE_RATE, 120 * SAMPLE_RATE
+
+
+@dataclass(frozen=True)
+class Speakers:
+    """How to tell whose speech counts. With nothing given, all of it does until a second voice is found."""
+
+    solo: bool = False
+    interviewer: Path | None = None  # a file with that voice alone
+    turns: Source | None = None  # a transcript or RTTM file
+    participant: str | None = None  # the name to keep in `turns`
+
+    def __post_init__(self) -> None:
+        if self.solo + bool(self.interviewer) + bool(self.turns) > 1:
+            raise MadleError("give only one of --solo, --interviewer and --turns")
+
+
+def load_sample(path: Path) -> Floats:
+    """A sample of the interviewer's voice, as the lead of a stream."""
+    sample = load_file(path)
+    if len(sample) < SHORTEST_SAMPLE:
+        raise MadleError(f"{path} is under 2 s long; give about 10 s of the interviewer alone")
+    return as_lead(sample[:LONGEST_SAMPLE])
+
+
+def hear_recording(
+    chunks: Iterable[Floats], name: str, speakers: Speakers, front_end: FrontEndConfig, notes: list[str]
+) -> Iterator[Update]:
+    """`chunks` are the audio at 16 kHz of the file called `name`. What had to be corrected is added to `notes`."""
+    lead = NOTHING
+    marks: list[Mark] = []
+    spans: list[Span] = []
+    if speakers.solo:
+        marks = [(0.0, "participant")]
+    elif speakers.interviewer:
+        lead = load_sample(speakers.interviewer)
+        marks = [(0.0, "interviewer"), (len(lead) // BLOCK * BLOCK_SECONDS, "auto")]
+    elif speakers.turns:
+        spans, corrections = participant_spans(speakers.turns, name, speakers.participant)
+        marks = marks_from_spans(spans)
+        notes += corrections
+
+    for update in listen(chain([lead], chunks), Listener(front_end, Marks(marks), len(lead) // BLOCK)):
+        if update.ending and (late := sum(end > update.audio_seconds + 0.01 for _, end in spans)):
+            notes.append(f"cut turns that run past the end of the audio ({late})")
+        yield update

@@ -1,0 +1,1 @@
+"""Segments to embeddings. Start at `base.py`."""

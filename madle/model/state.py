@@ -1,0 +1,73 @@
+"""What live streams carry from one step of the model to the next, besides their banks."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+from madle.model.config import WIDTH, ModelConfig
+from madle.model.memory import DYNAMIC_WIDTH, EARLIER
+from madle.model.transformer import HEADS
+
+
+class Change(NamedTuple):
+    """What one more segment does to a batch of streams."""
+
+    embedding: Tensor
+    hidden: Tensor
+    key: Tensor
+    value: Tensor
+    token_sum: Tensor
+
+
+@dataclass
+class State:
+    """The first axis of every tensor is the slot. A stream starts with zeros."""
+
+    seen: Tensor  # segments so far
+    hidden: Tensor  # of the GRU, [layers, 256]
+    embedding: Tensor  # the last segment's
+    keys: Tensor  # of the dynamic memory's last tokens, in a ring: [heads, 31, 108]
+    values: Tensor
+    token_sum: Tensor  # of all its tokens so far
+
+    @classmethod
+    def zeros(cls, config: ModelConfig, slots: int, device: torch.device) -> Self:
+        window = (slots, HEADS, EARLIER, DYNAMIC_WIDTH // HEADS)
+        with device:
+            return cls(
+                seen=torch.zeros(slots, dtype=torch.int64),
+                hidden=torch.zeros(slots, config.layers, WIDTH),
+                embedding=torch.zeros(slots, WIDTH),
+                keys=torch.zeros(window),
+                values=torch.zeros(window),
+                token_sum=torch.zeros(slots, DYNAMIC_WIDTH),
+            )
+
+    def tensors(self) -> list[Tensor]:
+        return list(vars(self).values())
+
+    def of(self, slots: Tensor) -> "State":
+        """A copy of these slots."""
+        return State(*(tensor.index_select(0, slots) for tensor in self.tensors()))
+
+    def doubled(self) -> "State":
+        """With as many empty slots again."""
+        return State(*(torch.cat([tensor, torch.zeros_like(tensor)]) for tensor in self.tensors()))
+
+    def apply(self, slots: Tensor, change: Change) -> None:
+        seen = self.seen[slots]
+        # A first segment has no difference. Its false token lands in the place that is read last, and is
+        # overwritten before then.
+        oldest = (seen - 1) % EARLIER
+        self.keys[slots, :, oldest] = change.key
+        self.values[slots, :, oldest] = change.value
+        self.hidden.index_copy_(0, slots, change.hidden)
+        self.embedding.index_copy_(0, slots, change.embedding)
+        self.token_sum.index_copy_(0, slots, change.token_sum)
+        self.seen.index_copy_(0, slots, seen + 1)
+
+    def wipe(self, slot: int) -> None:
+        for tensor in self.tensors():
+            tensor[slot] = 0

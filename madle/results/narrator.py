@@ -1,0 +1,107 @@
+"""One stream's updates and readings to its messages. It decides what may be shown, for files and streams alike."""
+
+import math
+
+from madle.audio.grid import MIN_SPEECH_SECONDS
+from madle.checkpoint import Checkpoint
+from madle.errors import MadleError
+from madle.listening.listener import Ending, Update
+from madle.model.reading import Reading
+from madle.results.types import Final, Moment, Numbers, Progress, Result
+from madle.results.wording import DEMONSTRATION, HINTS
+
+SEVERITY_SECONDS = 30
+WITHHOLDING = ("multiple_voices", "no_voice_sample")  # flags under which there is no number
+
+
+class Narrator:
+    def __init__(self, model: Checkpoint) -> None:
+        self._model = model
+        self._spans: list[tuple[float, float]] = []
+        self._reading: Reading | None = None
+
+    def tell(self, update: Update, reading: Reading | None = None) -> Result:
+        """Give it every update in order. `reading` is the model's after the update's segment."""
+        if update.segment:
+            self._spans.append(update.segment.span)
+            self._reading = reading
+        progress = Progress(
+            audio_seconds=update.audio_seconds, speech_seconds=update.speech_seconds, quality=self._flags(update)
+        )
+        numbers = self._numbers(progress["quality"]) if update.segment or update.ending else None
+        if update.ending:
+            return self._final(update, update.ending, progress, numbers)
+        if numbers:
+            return {"type": "estimate", **progress, "turns": update.turns, **numbers, "voice": update.voice}
+        return {"type": "status", **progress, "turns": update.turns}
+
+    @property
+    def segments(self) -> int:
+        return len(self._spans)
+
+    @property
+    def _seconds(self) -> int:
+        """Of the speech that the model has heard."""
+        return self.segments * self._model.front_end.segment_seconds
+
+    def _flags(self, update: Update) -> list[str]:
+        is_beyond = self._model.calibration.is_beyond(self._seconds)
+        return [*update.quality, "beyond_calibration"] if is_beyond else update.quality
+
+    def _numbers(self, flags: list[str]) -> Numbers | None:
+        """None if there is nothing that may be shown."""
+        reading, calibration, scale = self._reading, self._model.calibration, self._model.scale
+        if reading is None or self._seconds < MIN_SPEECH_SECONDS or any(flag in WITHHOLDING for flag in flags):
+            return None
+        if not math.isfinite(reading.score):
+            raise MadleError("the model gave no finite score; check the checkpoint", "internal")
+        score = round(scale.clamp(reading.score), 2)
+        interval = calibration.interval(score, self._seconds)
+        names_bands = calibration.validated and self._seconds >= SEVERITY_SECONDS and not flags
+        return Numbers(
+            phq8=score,
+            interval=interval,
+            severity=[scale.band(end) for end in interval] if names_bands else None,
+            validated=calibration.validated,
+            notice=self._notice,
+            moments=self._moments(reading),
+        )
+
+    @property
+    def _notice(self) -> str | None:
+        return None if self._model.calibration.validated else DEMONSTRATION
+
+    def _moments(self, reading: Reading) -> list[Moment]:
+        return [
+            Moment(start=self._spans[segment][0], end=self._spans[segment][1], similarity=round(similarity, 3))
+            for segment, similarity in zip(reading.retrieved, reading.similarity, strict=True)
+            if similarity > -math.inf
+        ]
+
+    def _final(self, update: Update, ending: Ending, progress: Progress, numbers: Numbers | None) -> Final:
+        validated = self._model.calibration.validated
+        nothing = Numbers(phq8=None, interval=None, severity=None, validated=validated, notice=self._notice, moments=[])
+        return {
+            "type": "final",
+            **progress,
+            **(numbers or nothing),
+            "reason": None if numbers else _reason(update, ending),
+            "voice": None if "multiple_voices" in update.quality else update.voice,
+            "speech": ending.speech,
+            "interviewer_speech": ending.interviewer_speech,
+        }
+
+
+def _reason(update: Update, ending: Ending) -> str:
+    for flag in WITHHOLDING:
+        if flag in update.quality:
+            return HINTS[flag]
+    if update.audio_seconds and not ending.heard_anything:
+        return HINTS["no_signal"]
+    reason = (
+        f"Heard {update.speech_seconds:.1f} s of the participant's speech, and an estimate needs "
+        f"{MIN_SPEECH_SECONDS} s. Record for longer, close to the microphone."
+    )
+    if update.speech_seconds < 0.1 * update.audio_seconds:
+        reason += " If there was more, check the audio's format, and for stereo name one channel (--channel)."
+    return reason

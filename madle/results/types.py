@@ -1,0 +1,98 @@
+"""The server's messages. To callers they are plain dictionaries; docs/protocol.md says what each field means."""
+
+from typing import Literal, NotRequired, TypedDict
+
+Turn = list[float | str]  # [start, end, who]
+Spans = list[list[float]]  # of [start, end]
+
+
+class Voice(TypedDict):
+    speaking_seconds: float
+    pause_share: float | None
+    mean_pause_seconds: float | None
+    median_pitch_hz: float | None
+    pitch_variability_semitones: float | None
+
+
+class Moment(TypedDict):
+    start: float
+    end: float
+    similarity: float
+
+
+class Target(TypedDict):
+    name: str
+    title: str
+    range: list[float]
+    bands: dict[str, int]
+
+
+class ModelSummary(TypedDict):
+    id: str
+    validated: bool
+    evidence: str
+    targets: list[Target]
+
+
+class Format(TypedDict):
+    """The audio that a stream said it would send. A file's report has none."""
+
+    encoding: NotRequired[str]
+    sample_rate: NotRequired[int | None]
+    channels: NotRequired[int | None]
+    channel: NotRequired[int | Literal["mix"]]
+
+
+class Ready(Format):
+    type: Literal["ready"]
+    min_speech_seconds: int
+    model: ModelSummary
+    notice: str | None
+    intended_use: str
+    hints: dict[str, str]
+
+
+class Progress(TypedDict):
+    audio_seconds: float
+    speech_seconds: float
+    quality: list[str]
+
+
+class Numbers(TypedDict):
+    """Only a `final` can have no score."""
+
+    phq8: float | None
+    interval: list[float] | None
+    severity: list[str] | None
+    validated: bool
+    notice: str | None
+    moments: list[Moment]
+
+
+class Status(Progress):
+    type: Literal["status"]
+    turns: list[Turn]
+
+
+class Estimate(Progress, Numbers):
+    type: Literal["estimate"]
+    turns: list[Turn]
+    voice: Voice | None
+
+
+class Final(Progress, Numbers):
+    type: Literal["final"]
+    reason: str | None
+    voice: Voice | None
+    speech: Spans
+    interviewer_speech: Spans
+
+
+class Error(TypedDict):
+    type: Literal["error"]
+    code: str
+    message: str
+
+
+Result = Status | Estimate | Final
+Message = Ready | Result | Error

@@ -1,0 +1,110 @@
+"""Run a PyTorch module in ONNX Runtime, which is several times faster on a CPU at our batch sizes.
+
+The module stays the only definition. PyTorch exports its graph once, without the weights, so one small
+entry of the cache serves every checkpoint of that shape.
+"""
+
+import io
+import json
+import warnings
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor, nn
+
+from madle.support.cache import code_digest, key_of, remembered
+
+Stage = Callable[..., Sequence[Tensor]]
+
+OPSET = 17
+
+
+class Method(nn.Module):
+    """A method of a module, as a module of its own."""
+
+    def __init__(self, owner: nn.Module, name: str) -> None:
+        super().__init__()
+        self.owner, self.name = owner, name
+
+    def forward(self, *inputs: Tensor) -> Sequence[Tensor]:
+        results = getattr(self.owner, self.name)(*inputs)
+        return (results,) if isinstance(results, Tensor) else tuple(results)
+
+
+def exported(
+    module: nn.Module,
+    method: str,
+    examples: Callable[[int], Sequence[Tensor]],
+    settings: object = None,
+    batch_axes: int = 1,
+) -> Stage:
+    """`module.method` on one thread. It may not branch on values, and always gives a sequence of tensors.
+
+    `examples(size)` makes realistic inputs whose first `batch_axes` axes may have that size, and whose other
+    axes are fixed. `settings` are whatever shapes the graph besides the code and the shapes of the weights.
+    """
+    stage = Method(module, method).eval()
+    weights = stage.state_dict()
+    shapes = [tensor.shape for tensor in (*weights.values(), *examples(2))]
+    key = key_of(code_digest(), torch.__version__, type(module).__name__, method, shapes, settings)
+    return _session(remembered("exports", key, lambda: _export(stage, examples, batch_axes)), weights)
+
+
+@torch.no_grad()
+def _export(stage: Method, examples: Callable[[int], Sequence[Tensor]], batch_axes: int) -> bytes:
+    """A line of JSON with the names of the weights, then the graph."""
+    import onnx
+
+    inputs, weights, file = tuple(examples(2)), stage.state_dict(), io.BytesIO()
+    names = [f"input{place}" for place in range(len(inputs))]
+    # The newer exporter (dynamo=True) takes ten times as long, which every first start would wait for.
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            stage,
+            inputs,
+            file,  # type: ignore[arg-type]
+            dynamo=False,
+            opset_version=OPSET,
+            input_names=names,
+            dynamic_axes={name: {axis: f"{name}_{axis}" for axis in range(batch_axes)} for name in names},
+            export_params=False,
+            do_constant_folding=False,  # it would copy this checkpoint's weights into the graph
+        )
+    model = onnx.load_from_string(file.getvalue())
+
+    # The weights came out as inputs. As constants, ONNX Runtime can pack them for its products.
+    used = [value for value in model.graph.input if value.name in weights]
+    for value in used:
+        model.graph.input.remove(value)
+        constant = model.graph.initializer.add(name=value.name, dims=weights[value.name].shape)
+        constant.data_type, constant.data_location = value.type.tensor_type.elem_type, onnx.TensorProto.EXTERNAL
+        constant.external_data.add(key="location", value=value.name)
+    entry: bytes = json.dumps([value.name for value in used]).encode() + b"\n" + model.SerializeToString()
+
+    other_size = examples(3)
+    torch.testing.assert_close(_session(entry, weights)(*other_size), stage(*other_size), atol=2e-3, rtol=1e-3)
+    return entry
+
+
+def _session(entry: bytes, weights: dict[str, Tensor]) -> Stage:
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    header, _, graph = entry.partition(b"\n")
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 3
+    options.enable_mem_pattern = False  # it plans anew for every batch size
+    arrays = {name: weights[name].contiguous().numpy() for name in json.loads(header)}
+    constants = [onnxruntime.OrtValue.ortvalue_from_numpy(array) for array in arrays.values()]
+    if constants:
+        options.add_external_initializers(list(arrays), constants)
+    session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+    places = {value.name: int(value.name.removeprefix("input")) for value in session.get_inputs()}
+    outputs = [value.name for value in session.get_outputs()]
+
+    def run(*inputs: Tensor) -> list[Tensor]:
+        results = session.run(outputs, {name: inputs[place].numpy() for name, place in places.items()})
+        return [torch.from_numpy(result) for result in results]
+
+    return run
