@@ -84,7 +84,7 @@ def encoded(samples, container, codec, rate=RATE, bit_rate=None, options=None):
     with av.open(buffer, "w", container, options=options) as output:
         stream = output.add_stream(codec, rate=rate, layout=layout)
         if bit_rate:
-            stream.bit_rate = bit_rate
+            stream.codec_context.bit_rate = bit_rate
         for start in range(0, len(samples), 4096):
             values = np.frombuffer(s16(samples[start : start + 4096]), "<i2")
             frame = av.AudioFrame.from_ndarray(values[None], "s16", layout)

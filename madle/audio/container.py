@@ -1,8 +1,9 @@
-"""Audio files and live containers to mono samples, through FFmpeg."""
+"""Audio files and live containers to mono samples on the recording's own clock, through FFmpeg."""
 
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import groupby
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -10,13 +11,18 @@ import av
 import numpy as np
 
 from madle.audio.blocks import Resampler, check_length
-from madle.audio.grid import Floats
-from madle.audio.pcm import Channel, check_format, checked, to_mono
+from madle.audio.clock import Clock
+from madle.audio.demuxing import Part, open_parts
+from madle.audio.frames import timed_frames
+from madle.audio.grid import SAMPLE_RATE, Floats
+from madle.audio.pcm import LOUDEST, Channel, check_format, checked, to_mono
+from madle.audio.tracks import choose_stream
 from madle.errors import MadleError
 
-# Other demuxers (playlists, for one) can open further files and addresses.
-LIVE_FORMATS = "wav,flac,ogg,matroska,webm,mp3"
-FILE_FORMATS = f"{LIVE_FORMATS},mov,mp4,m4a,aiff,w64,caf,aac,avi,mpegts,asf,au"
+CHUNK = 65536  # samples
+EXACT_LENGTHS = ("mov", "matroska", "flac", "aiff")  # other formats' lengths can be guesses
+SHORT_BY = 1.0  # seconds that a recording may lack of its stated length without a note
+NOT_AUDIO = "this is not audio that madle reads, or it is cut short; use WAV, FLAC, Ogg, WebM or MP3"
 
 
 class Chunk(NamedTuple):
@@ -24,52 +30,125 @@ class Chunk(NamedTuple):
     sample_rate: int
 
 
-def decode(source: Any, channel: Channel = "mix", formats: str = FILE_FORMATS, live: bool = False) -> Iterator[Chunk]:
-    """Decode the first sound track of anything with a `read`, at its own rate.
+def decode(
+    source: Any,
+    channel: Channel = "mix",
+    *,
+    track: int | None = None,
+    notes: list[str] | None = None,
+    live: bool = False,
+) -> Iterator[Chunk]:
+    """Decode anything with a `read`, at its own rate. What had to be mended is added to `notes` at the end.
 
-    With `live`, read as little ahead as FFmpeg can, and hand over every frame at once.
+    With `live`, every frame is handed over at once. Without a `track`, only one may have sound.
     """
-    options = {"format_whitelist": formats, "protocol_whitelist": "none"}
-    if live:
-        options["probesize"] = "32"
-    seconds, rate = 0.0, 0
+    clock = Clock()
+    own_notes: list[str] = []
     try:
-        with av.open(source, "r", container_options=options) as container:
-            if not container.streams.audio:
-                raise MadleError("there is no sound track; give a recording with audio", "bad_audio")
-            if container.format.name not in ("wav", "mp3"):  # whose lengths can be guesses
-                check_length((container.duration or 0) / av.time_base)
-            to_floats = av.AudioResampler("flt", frame_size=None if live else 65536)
-            for frame in _converted(container, to_floats):
-                channels = frame.layout.nb_channels
-                if not rate:
-                    check_format(rate := frame.sample_rate, channels, channel)
-                frames = np.frombuffer(frame.planes[0], np.float32, frame.samples * channels)
-                seconds += frame.samples / rate
-                yield Chunk(to_mono(checked(frames).reshape(-1, channels), channel), rate)
+        for part in open_parts(source, own_notes):
+            stream = choose_stream(part, track, own_notes)
+            yield from _decode_part(part, stream, clock, _Converter(stream, channel, live), own_notes)
     except (av.FFmpegError, ValueError) as error:
-        if seconds:
-            cause = f"the audio is damaged or changes its format after {seconds:.0f} s; export it again"
-        else:
-            cause = "this is not audio that madle reads, or it is cut short; use WAV, FLAC, Ogg, WebM or MP3"
-        raise MadleError(cause, "bad_audio") from error
+        damaged = f"the audio cannot be read after {clock.seconds:.0f} s; export it again"
+        raise MadleError(damaged if clock.seconds else NOT_AUDIO, "bad_audio") from error
+    if notes is not None:
+        notes += dict.fromkeys(own_notes + clock.notes())
 
 
-def _converted(container: Any, to_floats: Any) -> Iterator[Any]:
-    """Frames of interleaved floats. A recording that was cut off may end in a broken packet."""
-    broken: Exception | None = None
-    for packet in container.demux(container.streams.audio[0]):
-        if broken and packet.size:
-            raise broken
+def _decode_part(part: Part, stream: Any, clock: Clock, convert: "_Converter", notes: list[str]) -> Iterator[Chunk]:
+    started_at = clock.seconds
+    stated = _stated_seconds(part, stream)
+    if stream.duration:  # a whole container's length may span a jump of its clock
+        check_length(stated)
+    is_first = True
+    for frame, timestamp, after_damage, lost_seconds in timed_frames(part, stream):
+        if is_first:
+            clock.start_part(_first_timestamp(part, stream, None if after_damage else timestamp))
+            is_first = False
+        rate = frame.sample_rate
+        if silence := round(clock.silence_before(timestamp, after_damage, lost_seconds) * rate):
+            yield from convert.flush()
+            clock.seconds += silence / rate
+            check_format(rate, 1, "mix")
+            check_length(clock.seconds)
+            for start in range(0, silence, CHUNK):
+                yield Chunk(np.zeros(min(CHUNK, silence - start), np.float32), rate)
+        clock.seconds += frame.samples / rate
+        yield from convert(frame)
+    yield from convert.flush()
+
+    heard = clock.seconds - started_at
+    if is_first and part.read_to:
+        raise MadleError(NOT_AUDIO, "bad_audio")
+    if part.gave_up:
+        notes.append(f"the audio is too damaged to read after {clock.seconds:.0f} s")
+    elif heard < stated - SHORT_BY and not clock.restarts:
+        notes.append(f"the audio ends after {heard:.0f} s, though the file states {stated:.0f} s")
+    if convert.garbled:
+        notes.append("took damaged audio, which decoded to loud noise, for silence")
+
+
+def _stated_seconds(part: Part, stream: Any) -> float:
+    """The least that the header promises. Some formats count a length from timestamp 0, and some from their first."""
+    container = part.container
+    if container.format.name.split(",")[0] not in EXACT_LENGTHS:
+        return 0.0
+    if stream.duration:
+        length = float(stream.duration * stream.time_base)
+    else:
+        length = (container.duration or 0) / av.time_base if len(container.streams) == 1 else 0.0
+    return length - max(0.0, float((stream.start_time or 0) * stream.time_base))
+
+
+def _first_timestamp(part: Part, stream: Any, first_frame: float | None) -> float | None:
+    """When the picture or any sound starts. A track's first frame says that better than its header, if it is whole."""
+    streams = part.container.streams
+    pictures = [other for other in streams.video if not other.disposition & av.stream.Disposition.attached_pic]
+    starts = {
+        other.index: float(other.start_time * other.time_base)
+        for other in (*streams.audio, *pictures)
+        if other.start_time is not None
+    }
+    if first_frame is not None:
+        starts[stream.index] = first_frame
+    return min(starts.values(), default=None)
+
+
+class _Converter:
+    """Frames of any sample format to mono floats. The rate and the channels may change between frames."""
+
+    def __init__(self, stream: Any, channel: Channel, live: bool) -> None:
+        self._channel = channel
+        self._frame_size = None if live else CHUNK
+        self._is_compressed = not stream.codec_context.name.startswith("pcm_")
+        self._to_floats = av.AudioResampler("flt", frame_size=self._frame_size)
+        self.garbled = False
+
+    def __call__(self, frame: Any) -> list[Chunk]:
+        frame.pts = None
         try:
-            frames = packet.decode()
-        except av.InvalidDataError as error:
-            broken = error
-            continue
-        for frame in frames:
-            frame.pts = None
-            yield from to_floats.resample(frame)
-    yield from to_floats.resample(None)
+            converted = self._to_floats.resample(frame)
+        except ValueError:  # it differs from the frames before it
+            return self.flush() + [self._chunk(own) for own in self._to_floats.resample(frame)]
+        return [self._chunk(own) for own in converted]
+
+    def flush(self) -> list[Chunk]:
+        rest = self._to_floats.resample(None)
+        self._to_floats = av.AudioResampler("flt", frame_size=self._frame_size)
+        return [self._chunk(frame) for frame in rest]
+
+    def _chunk(self, frame: Any) -> Chunk:
+        channels = frame.layout.nb_channels
+        check_format(frame.sample_rate, channels, self._channel)
+        values = np.frombuffer(frame.planes[0], np.float32, frame.samples * channels)
+        try:
+            checked(values)
+        except MadleError:
+            if not self._is_compressed:
+                raise
+            self.garbled = True
+            values = np.where(np.abs(values) <= LOUDEST, values, np.float32(0))
+        return Chunk(to_mono(values.reshape(-1, channels), self._channel), frame.sample_rate)
 
 
 @contextmanager
@@ -86,23 +165,32 @@ def _opened(path: str | Path) -> Iterator[IO[bytes]]:
 
 
 def resampled(chunks: Iterator[Chunk]) -> Iterator[Floats]:
-    resampler = None
-    for samples, rate in chunks:
-        resampler = resampler or Resampler(rate)
-        yield resampler(samples)
-    if resampler:
+    for rate, run in groupby(chunks, lambda chunk: chunk.sample_rate):
+        resampler = Resampler(rate)
+        for chunk in run:
+            yield resampler(chunk.samples)
         yield resampler.flush()
 
 
-def read_file(path: str | Path, channel: Channel = "mix") -> Iterator[Floats]:
+def read_file(
+    path: str | Path, channel: Channel = "mix", track: int | None = None, notes: list[str] | None = None
+) -> Iterator[Floats]:
     """A file, or standard input for "-", as chunks at 16 kHz."""
     with _opened(path) as file:
-        yield from resampled(decode(file, channel, live=not file.seekable()))
+        yield from resampled(decode(file, channel, track=track, notes=notes, live=not file.seekable()))
 
 
-def load_file(path: str | Path, channel: Channel = "mix") -> Floats:
+def load_file(
+    path: str | Path, channel: Channel = "mix", track: int | None = None, notes: list[str] | None = None
+) -> Floats:
     """A whole file at 16 kHz. Errors name it."""
+    chunks = [np.zeros(0, np.float32)]
+    count = 0
     try:
-        return np.concatenate([np.zeros(0, np.float32), *read_file(path, channel)])
+        for chunk in read_file(path, channel, track, notes):
+            chunks.append(chunk)
+            count += len(chunk)
+            check_length(count / SAMPLE_RATE)
     except MadleError as error:
         raise MadleError(f"{path}: {error}", error.code) from None
+    return np.concatenate(chunks)

@@ -13,8 +13,8 @@ from tests.processes import run, serving
 from tests.speech import RATE, adult, encoded, planted, s16, write_wav
 from tests.streams import END, START, exchange, whole_pass
 
-# name: container, codec, rate, options. The first four are lossless at 16 kHz.
-LIVE = {
+# name: container, codec, rate, options. Those at 16 kHz are lossless.
+FORMATS = {
     "plain.wav": ("wav", "pcm_s16le", RATE, None),
     "extensible-24.wav": ("wav", "pcm_s24le", RATE, None),
     "float.wav": ("wav", "pcm_f32le", RATE, None),
@@ -24,11 +24,11 @@ LIVE = {
     "a.ogg": ("ogg", "libopus", 48000, None),
     "live.webm": ("webm", "libopus", 48000, {"live": "1"}),
     "a.mp3": ("mp3", "libmp3lame", 44100, None),
-}
-FILES = {
     "a.aiff": ("aiff", "pcm_s16be", RATE, None),
     "rf64.wav": ("wav", "pcm_s16le", RATE, {"rf64": "always"}),
     "index-at-end.m4a": ("ipod", "aac", 44100, None),
+    "safari.mp4": ("mp4", "aac", 44100, {"movflags": "empty_moov", "frag_duration": "1000000"}),
+    "a.flv": ("flv", "aac", 44100, None),
 }
 
 
@@ -53,15 +53,14 @@ def assert_close(final, expected, lossless):
     assert final["phq8"] == pytest.approx(expected["phq8"], abs=0.05 if lossless else 1.0)
 
 
-@pytest.mark.parametrize("name", [*LIVE, *FILES])
+@pytest.mark.parametrize("name", FORMATS)
 def test_every_format_gives_the_same_result(name, speech, expected, control_model, control_server, tmp_path):
-    container, codec, rate, options = (LIVE | FILES)[name]
+    container, codec, rate, options = FORMATS[name]
     (tmp_path / name).write_bytes(data := encoded(speech, container, codec, rate, options=options))
     assert_close(score_file(tmp_path / name, control_model)[-1], expected, rate == RATE)
-    if name in LIVE:
-        messages, code = exchange(control_server.url, {"type": "start", "encoding": "container"}, data, END)
-        assert code == 1000
-        assert_close(messages[-1], expected, rate == RATE)
+    messages, code = exchange(control_server.url, {"type": "start", "encoding": "container"}, data, END)
+    assert code == 1000
+    assert_close(messages[-1], expected, rate == RATE)
 
 
 @pytest.mark.parametrize(
@@ -113,14 +112,14 @@ def test_stereo_with_a_dead_channel_or_in_opposite_phase(speech, expected, contr
 
 @pytest.mark.parametrize("name", ["plain.wav", "a.flac", "a.ogg", "live.webm", "a.mp3"])
 def test_a_recording_that_was_cut_off_is_scored_as_far_as_it_goes(name, demo, bundled, tmp_path):
-    container, codec, rate, options = LIVE[name]
+    container, codec, rate, options = FORMATS[name]
     data = encoded(demo[: 40 * RATE], container, codec, rate, options=options)
     (tmp_path / name).write_bytes(data[: len(data) // 2 | 1])
     assert score_file(tmp_path / name, bundled)[-1]["audio_seconds"] == pytest.approx(20, abs=3)
 
 
-def test_a_playlist_opens_no_other_file(demo, bundled, tmp_path):
-    write_wav(tmp_path / "a.wav", demo)
-    (tmp_path / "list.wav").write_text("ffconcat version 1.0\nfile a.wav\n")
-    with pytest.raises(MadleError, match="not audio"):
-        score_file(tmp_path / "list.wav", bundled)
+def test_a_file_that_must_be_held_whole_has_a_limit(speech, control_server):
+    data = encoded(speech, "ipod", "aac")
+    messages, _ = exchange(control_server.url, {"type": "start", "encoding": "container"}, data, bytes(2**27), END)
+    assert [message["type"] for message in messages if message.get("phq8") is not None] == []
+    assert "128 MiB" in messages[-1]["message"]

@@ -33,7 +33,7 @@ def read_aloud(model, sentences):
 def write_opus(path, samples):
     with av.open(path, "w", "ogg") as output:
         stream = output.add_stream("libopus", rate=RATE, layout="mono")
-        stream.bit_rate = 28_000
+        stream.codec_context.bit_rate = 28_000
         frame = av.AudioFrame.from_ndarray(samples[None], "flt", "mono")
         frame.sample_rate, frame.pts = RATE, 0
         output.mux(stream.encode(frame))
