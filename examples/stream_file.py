@@ -2,11 +2,15 @@
 
 import json
 import sys
+from socket import create_connection
 
 from websockets.sync.client import connect
+from websockets.uri import parse_uri
 
 url = sys.argv[2] if len(sys.argv) > 2 else "ws://127.0.0.1:8765/v1/stream"
-with connect(url, proxy=None, max_queue=None) as socket, open(sys.argv[1], "rb") as audio:
+address = parse_uri(url)
+direct = create_connection((address.host, address.port))  # with a socket of our own, no proxy or redirect is followed
+with connect(url, sock=direct, max_queue=None, ping_interval=None) as socket, open(sys.argv[1], "rb") as audio:
     socket.send(json.dumps({"type": "start", "encoding": "container"}))
     while data := audio.read(32_000):
         socket.send(data)

@@ -1,6 +1,9 @@
 """The `madle-stream` command."""
 
 import os
+import sys
+import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +14,7 @@ from madle.commands import shell
 from madle.errors import MadleError
 from madle.support.files import ASSETS, check_output
 
-WATCHING = ("url", "channel", "solo", "interviewer", "as_json", "report", "label", "force")
+WATCHING = ("url", "channel", "solo", "interviewer", "as_json", "report", "label", "rescue_audio", "force")
 SERVING = ("host", "port", "workers", "max_streams", "allow_origin", "tls_cert", "tls_key", "grace")
 EVERYWHERE = ("model", "compute", "token_file")
 ALLOWED = {
@@ -39,6 +42,7 @@ ALLOWED = {
 @click.option("--json", "as_json", is_flag=True, help="Print the protocol's messages in place of the monitor.")
 @shell.report_option
 @shell.label_option
+@click.option("--rescue-audio", type=shell.FILE, help="Save the audio as WAV, only if it gets no whole result.")
 @shell.force_option
 @click.option("--compute", type=click.Choice(["auto", "cpu", "cuda"]), default="auto")
 @click.option("--host", default="127.0.0.1", help="Any address but loopback needs a token.")
@@ -94,20 +98,18 @@ def _serve(given: dict[str, Any]) -> None:
 
 
 def _watch(mode: str, given: dict[str, Any]) -> None:
-    import asyncio
-
     from madle.audio.container import load_file
     from madle.stream.monitor.interview import Mode
     from madle.stream.monitor.microphone import Microphone
-    from madle.stream.monitor.monitor import Monitor
+    from madle.stream.monitor.monitor import Monitor, MonitorOptions
     from madle.stream.monitor.sources import Source, file_chunks
     from madle.stream.server.options import read_token
 
     shell.at_most_one(model=given["model"], url=given["url"])
     shell.at_most_one(solo=given["solo"], interviewer=given["interviewer"])
-    if given["report"]:
-        check_output(given["report"], given["force"])
-    elif given["label"]:
+    for output in filter(None, (given["report"], given["rescue_audio"])):
+        check_output(output, given["force"])
+    if given["label"] and not given["report"]:
         raise MadleError("--label is the title of a report; add --report FILE.html")
     sample = load_file(given["interviewer"]) if given["interviewer"] else None
     if sample is not None and len(sample) < 32_000:
@@ -120,17 +122,27 @@ def _watch(mode: str, given: dict[str, Any]) -> None:
         source, title = Source(microphone.open, microphone.stop), "Microphone"
     else:
         path = given["file"] or ASSETS / "demo.opus"
-        source = Source(file_chunks(path, "mix" if given["channel"] is None else given["channel"], given["fast"]))
+        chunks = file_chunks(path, "mix" if given["channel"] is None else given["channel"], given["fast"])
+        source = Source(chunks, real_time=not given["fast"])
         title = "Demo: a synthetic voice" if mode == "demo" else Path(path).name
 
     asks = mode == "mic" and not given["as_json"]
     who: Mode = "solo" if given["solo"] else "sample" if sample is not None else "enrol" if asks else "unmarked"
-    same = {name: given[name] for name in ("url", "model", "compute", "as_json", "report", "label")}
-    monitor = Monitor(source, title, who, sample, token=read_token(given["token_file"]), **same)
-    if microphone:
-        monitor.drops = lambda: microphone.drops
-    asyncio.run(monitor.run())
+    same = {name: given[name] for name in ("url", "model", "compute", "as_json", "report", "label", "rescue_audio")}
+    repeatable = given["fast"] and given["file"] != "-"
+    options = MonitorOptions(title, who, sample, token=read_token(given["token_file"]), repeatable=repeatable, **same)
+    Monitor(source, options, lambda: microphone.drops if microphone else 0).run()
 
 
 def main() -> None:
-    shell.run(command)
+    try:
+        shell.run(command)
+    except SystemExit as ending:
+        # A thread that is blocked in a decoder, a device or a model cannot be joined. If Python shut down around it,
+        # the native libraries would print "leaked" over the result, or crash.
+        if any(thread.name in ("source", "container", "engine") for thread in threading.enumerate()):
+            for output in (sys.stdout, sys.stderr):
+                with suppress(OSError):
+                    output.flush()
+            os._exit(ending.code if isinstance(ending.code, int) else 0)
+        raise

@@ -7,14 +7,18 @@ import sys
 import time
 import urllib.error
 import urllib.request
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+import psutil
 
 ROOT = Path(__file__).parents[1]
 BIN = Path(sys.executable).parent
 
 
 def run(name, *arguments, check=True, **options):
+    if "input" not in options:
+        options.setdefault("stdin", subprocess.DEVNULL)  # or a monitor would take the terminal of `pytest -s`
     done = subprocess.run([BIN / name, *map(str, arguments)], capture_output=True, text=True, timeout=600, **options)
     assert "Traceback" not in done.stderr, done.stderr
     assert not check or done.returncode == 0, done.stderr
@@ -71,6 +75,15 @@ class Served:
         except urllib.error.HTTPError as error:
             return error.code, error.read().decode()
 
+    def workers(self):
+        """The child processes that listen. One may die while it is being asked."""
+        found = []
+        for child in psutil.Process(self.process.pid).children():
+            with suppress(psutil.Error):
+                if any(link.status == "LISTEN" for link in child.net_connections()):
+                    found.append(child)
+        return found
+
     def metric(self, name):
         lines = self.get("/metrics")[1].splitlines()
         return sum(float(line.split()[-1]) for line in lines if line.startswith(f"{name} "))
@@ -81,7 +94,7 @@ def serving(*arguments, port=None, core=None, command=(BIN / "madle-stream", "--
     port = port or free_port()
     pin = None if core is None else lambda: os.sched_setaffinity(0, {core})
     with running([*command, "--port", port, *arguments], preexec_fn=pin, **options) as process:
-        wait_until(lambda: process.poll() is not None or is_open(port))
+        wait_until(lambda: process.poll() is not None or is_open(port), 300)
         assert process.poll() is None, "the server did not start"
         yield Served(port, process)
 

@@ -1,5 +1,6 @@
 """What both commands share. It imports nothing slow, so `--help` and mistakes are answered at once."""
 
+import io
 import os
 import sys
 from pathlib import Path
@@ -32,7 +33,10 @@ def run(command: click.Command) -> None:
     """A user's mistake gets one line on standard error, and no traceback."""
     # Our matrices are small. Idle BLAS threads would only spin, and they start when NumPy is imported.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    name = Path(sys.argv[0]).name
+    if sys.platform == "win32" and isinstance(sys.stdout, io.TextIOWrapper):
+        # Redirected output would be in a legacy code page, and each CSV row would end in two carriage returns.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
+    name = Path(sys.argv[0]).stem
     try:
         sys.exit(command.main(standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:

@@ -13,7 +13,7 @@ import random
 import ssl
 import time
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from typing import Any, Self
 
@@ -23,12 +23,15 @@ from websockets.exceptions import InvalidStatus, InvalidURI, WebSocketException
 from madle.errors import MadleError
 from madle.results.messages import Message
 from madle.speakers.marks import Who
-from madle.stream.server.protocol import MAX_MESSAGE, PATH, WORTH_RETRYING
+from madle.stream.server.protocol import PATH, WORTH_RETRYING
+
+PACKET_BYTES = 2**16
+WINDOW_BYTES = 2**18  # so much is sent before the client waits for the server to have taken it
 
 
 class Link(ABC):
     """One stream, to a server or to an engine in this process. Iterating gives its messages up to `final`,
-    and raises MadleError for an `error`."""
+    and raises MadleError for an `error`, which also follows a `final` that was cut short."""
 
     ready: Message
     problem: str | None = None  # why the link is down, while it tries to come back
@@ -62,8 +65,8 @@ class Link(ABC):
     async def send(self, audio: bytes) -> None:
         """Audio in the stream's encoding, of any size."""
         data = bytes(audio)
-        for start in range(0, len(data), MAX_MESSAGE):
-            self._post(data[start : start + MAX_MESSAGE])
+        for start in range(0, len(data), PACKET_BYTES):
+            self._post(data[start : start + PACKET_BYTES])
         await asyncio.sleep(0)
 
     async def speaker(self, who: Who, at_seconds: float | None = None) -> None:
@@ -80,15 +83,26 @@ class Link(ABC):
         message = await self._messages.get()
         if isinstance(message, dict) and message["type"] == "error":
             message = MadleError(message["message"], message["code"])
-        if isinstance(message, Exception) or message["type"] == "final":
+        if isinstance(message, Exception) or (message["type"] == "final" and not message.get("cut_short")):
             self._outcome = message
         if isinstance(message, Exception):
             raise message
         return message
 
 
+class _connect_directly(connect):
+    """The token and the audio go to the address given, and nowhere else."""
+
+    def process_redirect(self, exc: Exception) -> Exception:
+        return exc
+
+
 class Client(Link):
-    """Keywords other than those named go into `start`: `sample_rate`, `channels`, `channel`, `token`."""
+    """Keywords other than those named go into `start`: `sample_rate`, `channels`, `channel`, `token`.
+
+    A server with another model brings a second `ready`. With `start_over`, its messages then begin at the
+    interview's start, and otherwise where the old model's ended.
+    """
 
     def __init__(
         self,
@@ -97,16 +111,20 @@ class Client(Link):
         *,
         retry_seconds: float = 60.0,
         keepalive_seconds: float = 15.0,
+        silence_seconds: float = 45.0,
+        start_over: bool = False,
         tls: ssl.SSLContext | None = None,
         **start: Any,
     ) -> None:
         super().__init__(encoding, start)
-        self._url, self._tls = url, tls
-        self._retry_seconds, self._keepalive_seconds = retry_seconds, keepalive_seconds
+        self._url, self._tls, self._start_over = url, tls, start_over
+        self.retry_seconds = retry_seconds
+        self._keepalive_seconds, self._silence_seconds = keepalive_seconds, silence_seconds
         self._sent: list[str | bytes] = []
         self._more = asyncio.Event()
         self._model: str | None = None
         self._position = (0.0, 0.0)  # audio and speech seconds of the last message delivered
+        self._cut_final: Message | None = None  # held until its error says whether the interview can go on
 
     def _open(self) -> None:
         self._task = asyncio.create_task(self._stay_connected())
@@ -128,7 +146,7 @@ class Client(Link):
                 await self._converse()
                 return
             except Exception as cause:
-                was_up = self.problem is None and time.monotonic() - began > self._retry_seconds
+                was_up = self.problem is None and time.monotonic() - began > self.retry_seconds
                 if failing_since is None or self._position != position or was_up:
                     failing_since, pause = time.monotonic(), 0.1
                 self.problem = str(cause) or type(cause).__name__
@@ -139,59 +157,103 @@ class Client(Link):
             pause = min(2 * pause, 2.0)
 
     def _fatal(self, cause: Exception, failing_for: float) -> Exception | None:
+        if isinstance(cause, InvalidStatus) and 300 <= cause.response.status_code < 400:
+            return MadleError(f"{self._url} redirects elsewhere, which is not followed; give the server's own address")
         if isinstance(cause, InvalidURI) or (isinstance(cause, InvalidStatus) and cause.response.status_code < 500):
             return MadleError(f"cannot stream to {self._url} ({cause}); the address is ws://host:port{PATH}")
         if isinstance(cause, ssl.SSLCertVerificationError):
             return MadleError(f"the certificate of {self._url} is not trusted; name its issuer in SSL_CERT_FILE")
         if not isinstance(cause, OSError | WebSocketException | EOFError):
             return cause
-        if failing_for > self._retry_seconds:
+        if failing_for > self.retry_seconds:
             return MadleError(f"no server at {self._url} for {failing_for:.0f} s ({self.problem})", "unreachable")
         return None
 
     async def _converse(self) -> None:
+        """One connection. It asks for all messages, also those delivered before: they show that a replay advances."""
         secure: dict[str, Any] = {"ssl": self._tls} if self._tls else {}
-        # No proxy from the environment: the audio goes to the address given, and nowhere else.
-        async with connect(
-            self._url, proxy=None, compression=None, max_size=None, ping_timeout=60, close_timeout=1, **secure
-        ) as connection:
-            # The last position is asked for again, because a closing estimate can share it.
-            resume = {"from_seconds": self._position[0] - 0.001} if self._position[0] else {}
-            await connection.send(json.dumps(self._start | resume))
-            sender = asyncio.create_task(self._send_all(connection))
-            try:
+        # The library's own pings wait for room in the send buffer, which a dead peer never makes.
+        connection = await _connect_directly(
+            self._url, proxy=None, compression=None, max_size=None, ping_interval=None, close_timeout=1, **secure
+        )
+        loop, helpers = asyncio.get_running_loop(), []
+        self._cut_final = None
+        try:
+            async with asyncio.timeout(self._silence_seconds) as deadline:
+
+                def alive() -> None:
+                    if not deadline.expired():
+                        deadline.reschedule(loop.time() + self._silence_seconds)
+
+                await connection.send(json.dumps(self._start))
+                helpers = [asyncio.create_task(work(connection, alive)) for work in (self._send_all, self._probe)]
                 while not self._take(json.loads(await connection.recv())):
-                    pass
-            finally:
-                sender.cancel()
+                    alive()
+        except TimeoutError:
+            raise ConnectionError(f"the server was silent for {self._silence_seconds:g} s") from None
+        finally:
+            for helper in helpers:
+                helper.cancel()
+            await _hang_up(connection)
 
     def _take(self, message: Message) -> bool:
         """Deliver a message unless it was delivered before. Says whether it was the last."""
         kind = message["type"]
-        if kind == "error" and message["code"] in (*WORTH_RETRYING, "idle"):
-            raise ConnectionError(message["message"])
         if kind == "ready":
             self.problem = None
             if message["model"]["id"] == self._model:
                 return False
             self._model = message["model"]["id"]
+            if self._start_over:
+                self._position = (0.0, 0.0)
         elif kind in ("status", "estimate"):
             position = message["audio_seconds"], message["speech_seconds"]
             if position <= self._position:
                 return False
             self._position = position
+        elif kind == "final" and message.get("cut_short"):
+            self._cut_final = message
+            return False
+        elif kind == "error":
+            if message["code"] in (*WORTH_RETRYING, "idle"):
+                raise ConnectionError(message["message"])
+            if self._cut_final:
+                self._messages.put_nowait(self._cut_final)
         self._messages.put_nowait(message)
         return kind in ("final", "error")
 
-    async def _send_all(self, connection: ClientConnection) -> None:
-        done = 0
+    async def _send_all(self, connection: ClientConnection, alive: Callable[[], None]) -> None:
+        """A server reads only as fast as it scores, and answers a ping once it has read all that came before."""
+        done = unconfirmed = 0
         with suppress(WebSocketException):  # the receiver reports it
             while True:
                 while done < len(self._sent):
                     await connection.send(self._sent[done])
+                    unconfirmed += len(self._sent[done])
                     done += 1
+                    if unconfirmed >= WINDOW_BYTES:
+                        await (await connection.ping())
+                        alive()
+                        unconfirmed = 0
                 self._more.clear()
                 try:
                     await asyncio.wait_for(self._more.wait(), self._keepalive_seconds)
                 except TimeoutError:
                     await connection.send('{"type": "keepalive"}')
+
+    async def _probe(self, connection: ClientConnection, alive: Callable[[], None]) -> None:
+        """In a pause there are no messages, so pongs must show that the server is there."""
+        with suppress(WebSocketException):
+            while True:
+                await asyncio.sleep(self._silence_seconds / 3)
+                await (await connection.ping())
+                alive()
+
+
+async def _hang_up(connection: ClientConnection) -> None:
+    """A polite close would wait for ever behind a full send buffer."""
+    try:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(connection.close(), 1)
+    finally:
+        connection.transport.abort()

@@ -36,12 +36,12 @@ class Interview:
         self._lead = as_lead(np.zeros(0, np.float32) if sample is None else sample[:LONGEST_SAMPLE])
         first: dict[Mode, Who] = {"solo": "participant", "enrol": "interviewer", "sample": "auto"}
         self._marks: list[Mark] = [(0.0, first[mode])] if mode in first else []
-        self._held: list[bytes] = []  # all the audio, for a replay
         self._samples = 0
         self._news = asyncio.Event()
         self._replaying = self._ended = False
+        self.audio: list[Floats] = []  # all of it, for a replay
         self.link: Link | None = None
-        self.messages: list[Message] = []  # of the current link, `ready` first
+        self.messages: list[Message] = []  # of the current link and model, `ready` first
         self.enrolling_since: float | None = 0.0 if mode == "enrol" else None
         self.sample_seconds = 0.0
         self.paused = False
@@ -51,11 +51,27 @@ class Interview:
     def seconds(self) -> float:
         return self._samples / SAMPLE_RATE
 
+    @property
+    def scored_seconds(self) -> float:
+        return float(self.messages[-1].get("audio_seconds", 0)) if self.messages else 0.0
+
+    @property
+    def final(self) -> Message | None:
+        return self.messages[-1] if self.messages and self.messages[-1]["type"] == "final" else None
+
+    @property
+    def is_complete(self) -> bool:
+        return self.final is not None and not self.final.get("cut_short")
+
+    @property
+    def is_stopped(self) -> bool:
+        return self._source.stopped
+
     async def run(self) -> None:
         """Until `final`. New marks for old audio need a new stream, so there may be several links in turn."""
         recorder = None
         try:
-            while not self.messages or self.messages[-1]["type"] != "final":
+            while not self.final:
                 self._replaying = False
                 self.link = self._connect(len(self._lead) / SAMPLE_RATE)
                 async with self.link:
@@ -83,10 +99,10 @@ class Interview:
             while self.paused and not (self._source.is_live or self._source.stopped):
                 await asyncio.sleep(0.05)  # a recording waits, where a microphone's audio is dropped
             if not self.paused:
-                self._held.append(chunk.astype("<f4", copy=False).tobytes())
+                self.audio.append(np.ascontiguousarray(chunk, "<f4"))
                 self._samples += len(chunk)
                 self._news.set()
-            while not self._source.is_live and self.seconds - self.messages[-1].get("audio_seconds", 0) > MOST_AHEAD:
+            while self._source.can_hurry and not self.is_stopped and self.seconds - self.scored_seconds > MOST_AHEAD:
                 await asyncio.sleep(0.005)
         self._ended = True
         self._news.set()
@@ -101,8 +117,8 @@ class Interview:
             if marks < len(self._marks) and not told_end:
                 await link.speaker(self._marks[marks][1], self._marks[marks][0])
                 marks += 1
-            elif chunks < len(self._held):
-                await link.send(self._held[chunks])
+            elif chunks < len(self.audio):
+                await link.send(self.audio[chunks].tobytes())
                 chunks += 1
             elif self._ended and not told_end:
                 await link.end()
@@ -115,6 +131,8 @@ class Interview:
             self._take(message)
 
     def _take(self, message: Message) -> None:
+        if message["type"] == "ready":  # of another model, whose messages start over
+            self.messages, self.sample_seconds = [], 0.0
         self.messages.append(message)
         self._on_message(message)
         if (since := self.enrolling_since) is not None:
@@ -130,7 +148,7 @@ class Interview:
         if since == 0:
             self._mark("auto")
             return
-        sample = np.frombuffer(b"".join(self._held), np.float32)[round(since * SAMPLE_RATE) :]
+        sample = np.concatenate(self.audio)[round(since * SAMPLE_RATE) :]
         self._replay(sample[-LONGEST_SAMPLE:], [(0.0, "auto"), (since, "interviewer"), (self.seconds, "auto")])
 
     def enrol_again(self) -> None:

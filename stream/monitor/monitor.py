@@ -2,137 +2,205 @@
 
 import asyncio
 import json
-import os
-import signal
-import sys
-import termios
-import tty
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+import math
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, cast
 
 from madle.audio.grid import SAMPLE_RATE, Floats
 from madle.errors import MadleError
+from madle.results import messages
 from madle.results.messages import Message
 from madle.stream.client.client import Client, Link
 from madle.stream.monitor.interview import Interview, Mode
+from madle.stream.monitor.output import Output, tell
+from madle.stream.monitor.rescue import offer_to_save
 from madle.stream.monitor.sources import Source
+from madle.support import system
 
 REDRAW_SECONDS = 0.2
+UNATTENDED_SECONDS = 20.0  # how long the final is awaited once nobody is watching
 
 
-@dataclass
-class Monitor:
-    source: Source
+@dataclass(frozen=True)
+class MonitorOptions:
     title: str
     mode: Mode
-    sample: Floats | None
-    url: str | None
-    token: str | None
-    model: Path | None
-    compute: str
-    as_json: bool
-    report: Path | None
-    label: str | None
-    drops: Callable[[], int] = lambda: 0
-    hidden: bool = False
-    _leave: bool = False
+    sample: Floats | None = None
+    url: str | None = None
+    token: str | None = None
+    model: Path | None = None
+    compute: str = "auto"
+    as_json: bool = False
+    report: Path | None = None
+    label: str | None = None
+    rescue_audio: Path | None = None
+    repeatable: bool = False  # the run can simply be started again, so its audio needs no saving
 
-    async def run(self) -> None:
+
+class Monitor:
+    def __init__(self, source: Source, options: MonitorOptions, drops: Callable[[], int] = lambda: 0) -> None:
+        self._source, self._options, self._drops = source, options, drops
+        self._output = Output(self._hang_up)
+        self._interview = Interview(self._connect, source, options.mode, options.sample, self._on_message)
+        self._runner: Any = None  # of the engine in this process, if no server is used
+        self._running: asyncio.Task[None] | None = None
+        self._has_keys = self._hidden = self._leave = self._unattended = False
+
+    def run(self) -> None:
+        try:
+            asyncio.run(self._hold_interview())
+        except MadleError as error:
+            if self._interview.final and not self._interview.is_complete:
+                self._on_message(messages.error(error))
+            raise
+        finally:
+            self._source.stop()
+            if self._interview.seconds and not self._interview.is_complete:
+                may_ask = self._has_keys and not self._options.repeatable
+                offer_to_save(self._interview.audio, self._options.rescue_audio, may_ask)
+        if self._options.as_json and self._drops():
+            tell(f"The microphone lost audio {self._drops()} time(s).")
+        if self._source.failure:
+            raise self._source.failure
+
+    async def _hold_interview(self) -> None:
         async with AsyncExitStack() as stack:
-            connect = await self._connector(stack)
-            on_message = _print_json if self.as_json else lambda message: None
-            interview = Interview(connect, self.source, self.mode, self.sample, on_message)
-            running = asyncio.create_task(interview.run())
-            asyncio.get_running_loop().add_signal_handler(signal.SIGINT, self._interrupt, interview, running)
-            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self._interrupt, interview, running)
-            if not self.as_json:
-                await stack.enter_async_context(self._screen(interview))
+            if not self._options.url:
+                from madle.stream.engine import Engine
+                from madle.stream.engine.runner import Runner
+
+                engine = Engine(self._options.model, max_streams=2, compute=self._options.compute)
+                self._runner = await stack.enter_async_context(Runner(engine))
+            stack.enter_context(system.stop_signals(self._interrupt, self._hang_up))
+            self._has_keys = stack.enter_context(system.keyboard(self._press))
+            await stack.enter_async_context(self._link_news() if self._options.as_json else self._screen())
+            self._running = asyncio.create_task(self._interview.run())
             try:
-                await running
+                await self._running
             except asyncio.CancelledError:
                 raise MadleError("stopped before there was a final result") from None
             finally:
-                if self.report and len(interview.messages) > 1:
-                    from madle.results.report import write_report
+                self._write_report()
 
-                    write_report(self.report, interview.messages, self.label or self.title)
-        if self.as_json and self.drops():
-            print(f"The microphone lost audio {self.drops()} time(s).", file=sys.stderr)
-        if self.source.failure:
-            raise self.source.failure
+    def _connect(self, lead_seconds: float) -> Link:
+        options = self._options
+        start: dict[str, Any] = {"sample_rate": SAMPLE_RATE, "lead_seconds": lead_seconds}
+        if options.url is None:
+            from madle.stream.client.local import LocalLink
 
-    async def _connector(self, stack: AsyncExitStack) -> Callable[[float], Link]:
-        start: dict[str, Any] = {"sample_rate": SAMPLE_RATE}
-        if url := self.url:
-            return lambda lead: Client(url, "f32le", token=self.token, lead_seconds=lead, **start)
-        from madle.stream.client.local import LocalLink
-        from madle.stream.engine import Engine
-        from madle.stream.engine.runner import Runner
+            return LocalLink(self._runner, "f32le", **start)
+        client = Client(options.url, "f32le", token=options.token, start_over=True, **start)
+        if self._interview.messages:
+            self._never_give_up(client)
+        return client
 
-        runner = await stack.enter_async_context(Runner(Engine(self.model, max_streams=2, compute=self.compute)))
-        return lambda lead: LocalLink(runner, "f32le", lead_seconds=lead, **start)
+    def _never_give_up(self, link: Link | None) -> None:
+        """Once recording has begun, the audio may be nowhere else."""
+        if isinstance(link, Client) and not self._options.repeatable:
+            link.retry_seconds = math.inf
 
-    def _interrupt(self, interview: Interview, running: asyncio.Task[None]) -> None:
+    def _on_message(self, message: Message) -> None:
+        if message["type"] == "ready":
+            self._never_give_up(self._interview.link)
+        if self._options.as_json:
+            self._output.write(json.dumps(message) + "\n")
+            if self._output.lost and message["type"] == "final":
+                tell(json.dumps(message))
+
+    def _write_report(self) -> None:
+        options = self._options
+        if options.report and len(self._interview.messages) > 1:
+            from madle.results.report import write_report
+
+            write_report(options.report, self._interview.messages, options.label or options.title)
+
+    def _give_up(self) -> None:
+        self._leave = True
+        if self._running:
+            self._running.cancel()
+
+    def _interrupt(self) -> None:
         """The first Ctrl-C asks for the final result, and the second gives up on it."""
-        if self.source.stopped or not interview.messages or running.done():
-            running.cancel()
+        if self._source.stopped or not self._interview.messages or self._interview.final:
+            self._give_up()
+        self._source.stop()
+
+    def _hang_up(self) -> None:
+        """Nobody is watching any more. The report is written now too, since the system may not wait for the final."""
+        if self._unattended or self._running is None or self._running.done():
             self._leave = True
-        self.source.stop()
+            return
+        self._unattended = self._leave = True
+        self._source.stop()
+        self._running.get_loop().call_later(UNATTENDED_SECONDS, self._give_up)
+        with suppress(MadleError, OSError):  # the last attempt reports it
+            self._write_report()
+
+    def _press(self, key: str) -> None:
+        interview = self._interview
+        if key == system.CTRL_C:
+            self._interrupt()
+        elif not self._options.as_json:
+            match key.lower():
+                case "\n":
+                    interview.finish_enrolment()
+                case "e":
+                    interview.enrol_again()
+                case "s":
+                    interview.declare_solo()
+                case "p":
+                    interview.paused = not interview.paused
+                case "h":
+                    self._hidden = not self._hidden
 
     @asynccontextmanager
-    async def _screen(self, interview: Interview) -> AsyncIterator[None]:
+    async def _link_news(self) -> AsyncIterator[None]:
+        """With no screen, standard error says when the server is lost and found."""
+
+        async def watch() -> None:
+            was_down = False
+            while True:
+                await asyncio.sleep(1)
+                problem = self._interview.link and self._interview.link.problem
+                if self._interview.messages and bool(problem) != was_down:
+                    was_down = not was_down
+                    tell(f"Reconnecting, with the audio kept in memory ({problem})" if was_down else "Reconnected.")
+
+        watching = asyncio.create_task(watch())
+        try:
+            yield
+        finally:
+            watching.cancel()
+
+    @asynccontextmanager
+    async def _screen(self) -> AsyncIterator[None]:
+        from rich.console import Console
         from rich.live import Live
 
         from madle.stream.monitor.screen import draw
 
-        with self._keys(interview) as has_keys, Live(auto_refresh=False) as live:
+        console = Console(file=cast(IO[str], self._output))
+        with Live(console=console, auto_refresh=False, redirect_stdout=False) as live:
 
             def redraw() -> None:
-                live.update(draw(interview, self.title, self.hidden, has_keys, self.drops()), refresh=True)
+                picture = draw(self._interview, self._options.title, self._hidden, self._has_keys, self._drops())
+                live.update(picture, refresh=True)
 
             async def keep_drawing() -> None:
-                while live.console.is_terminal:
+                while True:
                     redraw()
                     await asyncio.sleep(REDRAW_SECONDS)
 
-            drawing = asyncio.create_task(keep_drawing())
+            drawing = asyncio.create_task(keep_drawing()) if console.is_terminal else None
             try:
                 yield
-                while self.hidden and not self._leave:  # the participant may still be looking
-                    await asyncio.sleep(REDRAW_SECONDS)
             finally:
-                drawing.cancel()
+                # The participant may still be looking.
+                while self._hidden and self._interview.final and not self._leave:
+                    await asyncio.sleep(REDRAW_SECONDS)
+                if drawing:
+                    drawing.cancel()
                 redraw()
-
-    @contextmanager
-    def _keys(self, interview: Interview) -> Iterator[bool]:
-        if not (sys.stdin and sys.stdin.isatty()) or os.tcgetpgrp(0) != os.getpgrp():
-            yield False
-            return
-        actions: dict[str, Callable[[], None]] = {
-            "\n": interview.finish_enrolment,
-            "e": interview.enrol_again,
-            "s": interview.declare_solo,
-            "p": lambda: setattr(interview, "paused", not interview.paused),
-            "h": lambda: setattr(self, "hidden", not self.hidden),
-        }
-
-        def on_keys() -> None:
-            for key in os.read(0, 16).decode("latin-1").lower():
-                actions.get(key, lambda: None)()
-
-        loop, before = asyncio.get_running_loop(), termios.tcgetattr(0)
-        tty.setcbreak(0)
-        loop.add_reader(0, on_keys)
-        try:
-            yield True
-        finally:
-            loop.remove_reader(0)
-            termios.tcsetattr(0, termios.TCSAFLUSH, before)
-
-
-def _print_json(message: Message) -> None:
-    print(json.dumps(message), flush=True)

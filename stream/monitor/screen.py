@@ -17,8 +17,7 @@ def draw(interview: Interview, title: str, hidden: bool, has_keys: bool, drops: 
     if not interview.messages:
         problem = interview.link and interview.link.problem
         return Text(f"Waiting for the server ({problem})" if problem else "Starting")
-    ready = next(message for message in reversed(interview.messages) if message["type"] == "ready")
-    last = interview.messages[-1]
+    ready, last = interview.messages[0], interview.messages[-1]
     over = last["type"] == "final"
     rows = Table.grid(padding=(0, 2))
     rows.add_column(style="bold", no_wrap=True)
@@ -32,7 +31,7 @@ def draw(interview: Interview, title: str, hidden: bool, has_keys: bool, drops: 
         row("", f"{_bar(interview.sample_seconds / SAMPLE_SECONDS)} {interview.sample_seconds:.0f} s")
     if interview.paused and not over:
         row("Paused", "Nothing is being recorded or scored.", "bold yellow")
-    elif not over:
+    elif not (interview.is_stopped or over):
         level = max(interview.level_db, -99)
         row("Level", f"{_bar(1 + level / 60)} {level:3.0f} dB", "red" if level > -1 else "green")
     row("Speech", f"{last.get('speech_seconds', 0):.0f} s counted, in {clock(last.get('audio_seconds', 0))} of audio")
@@ -63,14 +62,21 @@ def draw(interview: Interview, title: str, hidden: bool, has_keys: bool, drops: 
     if drops:
         row("Check", f"The microphone lost audio {drops} time(s). Close other programs.", "yellow")
     if interview.link and interview.link.problem:
-        row("Link", f"Reconnecting; no audio is lost ({interview.link.problem})", "yellow")
+        kept = f"{clock(interview.seconds)} of audio is kept in memory"
+        row("Link", f"Reconnecting; {kept} ({interview.link.problem})", "yellow")
+    if code := last.get("cut_short"):
+        row("Cut short", f"The result covers only the first {clock(last['audio_seconds'])} ({code}).", "bold yellow")
     row("Evidence", ready["model"]["evidence"])
-    keys = None if over else Text(_keys(interview, hidden) if has_keys else "Ctrl-C finish")
+    keys = None if over else Text(_keys(interview, hidden, has_keys))
     body = Group(rows, Text(ready["intended_use"], "dim"))
     return Panel(body, title=Text(title), title_align="left", subtitle=keys, subtitle_align="left")
 
 
-def _keys(interview: Interview, hidden: bool) -> str:
+def _keys(interview: Interview, hidden: bool, has_keys: bool) -> str:
+    if interview.is_stopped:
+        return "Waiting for the result · Ctrl-C give up" + ", and save the audio if you wish" * has_keys
+    if not has_keys:
+        return "Ctrl-C finish"
     if interview.enrolling_since is not None:
         done = "Enter sample done · " * (interview.sample_seconds >= LEAST_SAMPLE_SECONDS)
         return f"{done}s participant is alone · Ctrl-C finish"

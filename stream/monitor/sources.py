@@ -43,10 +43,13 @@ def _in_real_time(chunks: Iterator[Floats]) -> Iterator[Floats]:
 class Source:
     """Chunks for an event loop. It reads only a few ahead. A live source, which cannot wait, has `on_stop`."""
 
-    def __init__(self, start: Callable[[], Iterator[Floats]], on_stop: Callable[[], None] | None = None) -> None:
+    def __init__(
+        self, start: Callable[[], Iterator[Floats]], on_stop: Callable[[], None] | None = None, real_time: bool = False
+    ) -> None:
         self._start, self._on_stop = start, on_stop
         self.stopped = False
         self.is_live = on_stop is not None
+        self.can_hurry = not (self.is_live or real_time)
         self._chunks: asyncio.Queue[Floats | Exception | None] = asyncio.Queue()
         self._room = threading.Semaphore(8)
         self.failure: Exception | None = None

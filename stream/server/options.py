@@ -7,6 +7,7 @@ from pathlib import Path
 
 from madle.errors import MadleError
 from madle.stream.server.protocol import IDLE_LIMIT, START_WITHIN
+from madle.support.system import SHARES_PORTS
 
 STREAMS_A_WORKER = 400
 
@@ -50,5 +51,7 @@ class ServerOptions:
     def __post_init__(self) -> None:
         if not is_loopback(self.host) and not self.token:
             raise MadleError(f"other machines could reach {self.host!r}; set MADLE_TOKEN or --token-file first")
+        if self.workers > 1 and not SHARES_PORTS:
+            raise MadleError("only Linux spreads a port over several workers; run one server a core behind a proxy")
         if self.tls_key and not self.tls_cert:
             raise MadleError("--tls-key needs --tls-cert")

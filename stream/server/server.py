@@ -3,7 +3,6 @@
 import asyncio
 import json
 import logging
-import mimetypes
 import socket
 import ssl
 import time
@@ -36,6 +35,8 @@ socket_log.setLevel(logging.CRITICAL)
 
 WEB = Path(__file__).parents[1] / "web"
 PAGES = {f"/{file.name}": file for file in [*WEB.glob("*.*"), *ASSETS.glob("view.*")]} | {"/": WEB / "index.html"}
+# Windows would take these from its registry, where .js is often text/plain.
+KINDS = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 POLICY = "default-src 'self'; img-src data:; frame-ancestors 'none'"
 # A sender may upload everything before it reads. Four hours of messages are about 15 MB.
 MOST_UNSENT = 32 * 2**20
@@ -115,7 +116,7 @@ class Server:
         if path == "/metrics":
             return _response(200, self.metrics.text(), "text/plain; version=0.0.4")
         if page := PAGES.get(path):
-            return _response(200, page.read_bytes(), mimetypes.guess_type(page)[0] or "text/plain")
+            return _response(200, page.read_bytes(), KINDS.get(page.suffix, "text/plain"))
         return _response(404, f"Not found. Streams go to {PATH}\n".encode())
 
     def _check_origin(self, headers: Headers) -> None:
@@ -146,10 +147,10 @@ class Server:
 
         def deliver(message: Message) -> None:
             nonlocal outcome
-            broadcast([connection], encode(message))  # unlike send, it never waits
             kind = message["type"]
             if kind in ("ready", "final", "error"):
-                self._count_streams()
+                self._count_streams()  # first, so that other workers know of the stream as soon as its client does
+            broadcast([connection], encode(message))  # unlike send, it never waits
             if kind in ("final", "error"):
                 outcome = message.get("code", "final")
                 code = 1000 if kind == "final" else CLOSE_CODES.get(outcome, 1008)

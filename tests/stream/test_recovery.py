@@ -1,18 +1,25 @@
 """Servers that die, and clients that vanish."""
 
 import asyncio
-from contextlib import ExitStack
+import json
+import shutil
+import signal
+import subprocess
+from contextlib import ExitStack, suppress
 
 import numpy as np
 import psutil
 import pytest
+from websockets.asyncio.server import serve
 
 from benches.load import churn
 from madle.errors import MadleError
 from madle.stream.client import Client
-from tests.processes import free_port, haproxy, serving, wait_until
+from madle.support.files import ASSETS
+from tests.processes import BIN, ROOT, free_port, haproxy, serving, wait_until
+from tests.relay import Relay
 from tests.speech import RATE, adult, s16
-from tests.streams import assert_same, whole_pass
+from tests.streams import END, START, assert_same, exchange, whole_pass
 
 
 async def interview(url, data, halfway, resume):
@@ -109,3 +116,87 @@ def test_connections_cut_short_leak_no_slot_thread_or_file(demo):
         assert server.metric('madle_refusals_total{reason="internal"}') == 0
         results = disturbed(server.url, [demo[: 16 * RATE]] * 24, lambda: None)
         assert all(messages[-1]["phq8"] is not None for messages in results)
+
+
+def test_a_redirect_gets_neither_the_token_nor_the_audio(server):
+    def redirect(connection, request):
+        response = connection.respond(307, "")
+        response.headers["Location"] = relay.url
+        return response
+
+    async def check():
+        async with serve(None, "127.0.0.1", 0, process_request=redirect) as moved:
+            url = f"ws://127.0.0.1:{moved.sockets[0].getsockname()[1]}/v1/stream"
+            with pytest.raises(MadleError, match="redirects elsewhere"):
+                async with Client(url, sample_rate=RATE, token="sesame"):
+                    pass
+            example = [BIN / "python", ROOT / "examples/stream_file.py", ASSETS / "demo.opus", url]
+            assert (await asyncio.to_thread(subprocess.run, example, capture_output=True)).returncode
+
+    with Relay(server.port) as relay:
+        asyncio.run(check())
+        assert relay.connections == 0
+
+
+def test_a_half_open_connection_with_a_full_send_buffer_is_given_up(server, demo, monkeypatch):
+    monkeypatch.setattr("madle.stream.client.client.WINDOW_BYTES", 2**30)  # so that the buffer does fill
+
+    async def check():
+        async with Client(relay.url, "f32le", sample_rate=RATE, silence_seconds=2) as client:
+            relay.freeze()
+            await client.send(demo[: 80 * RATE].tobytes())
+            await client.end()
+            return [message async for message in client][-1]
+
+    with Relay(server.port) as relay:
+        assert asyncio.run(asyncio.wait_for(check(), 60))["audio_seconds"] == 80
+
+
+def test_a_replay_keeps_pace_with_a_server_that_takes_longer_than_any_time_limit():
+    """A stand-in for a crowded server: it takes 20 ms for each packet, and has nothing to say before the end."""
+    connections = []
+
+    async def slow(connection):
+        connections.append(connection)
+        await connection.recv()
+        await connection.send(json.dumps({"type": "ready", "model": {"id": "slow"}}))
+        taken = 0
+        while isinstance(packet := await connection.recv(), bytes):
+            taken += len(packet)
+            await asyncio.sleep(0.02)
+        await connection.send(json.dumps({"type": "final", "bytes": taken}))
+
+    async def check():
+        async with serve(slow, "127.0.0.1", 0, max_queue=1, ping_interval=None) as server:
+            url = f"ws://127.0.0.1:{server.sockets[0].getsockname()[1]}/v1/stream"
+            async with Client(url, "mulaw", sample_rate=8000, silence_seconds=2) as client:
+                await client.send(bytes(12_000_000))
+                await client.end()
+                return [message async for message in client]
+
+    assert asyncio.run(asyncio.wait_for(check(), 60)) == [{"type": "final", "bytes": 12_000_000}]
+    assert len(connections) == 1
+
+
+def test_a_stopped_worker_is_replaced_even_if_that_fails_at_first_and_blocks_no_shutdown(tmp_path):
+    model, away, log = tmp_path / "model", tmp_path / "away", tmp_path / "log"
+    shutil.copy(ASSETS / "demonstration.safetensors", model)
+    with log.open("w") as errors, serving("--workers", 2, "--grace", 0, "--model", model, stderr=errors) as server:
+        stopped, other = wait_until(lambda: len(found := server.workers()) == 2 and found)
+        wait_until(lambda: "serving" in log.read_text())
+        try:
+            model.rename(away)
+            stopped.send_signal(signal.SIGSTOP)
+            wait_until(lambda: "did not start" in log.read_text())
+            assert server.workers() == [other]
+            assert exchange(server.url, START, END)[1] == 1000
+            away.rename(model)
+            wait_until(lambda: len(server.workers()) == 2, 120)
+            other.send_signal(signal.SIGSTOP)
+            server.process.terminate()
+            assert server.process.wait(30) == 0
+            assert not stopped.is_running() and not other.is_running()
+        finally:
+            for worker in (stopped, other):
+                with suppress(psutil.NoSuchProcess):
+                    worker.kill()

@@ -8,7 +8,6 @@ import subprocess
 from contextlib import ExitStack, asynccontextmanager
 
 import numpy as np
-import psutil
 import pytest
 from websockets.exceptions import InvalidStatus
 
@@ -190,20 +189,15 @@ def test_sigterm_lets_open_streams_finish_for_the_grace_time(demo):
 
 def test_workers_share_the_cap_sum_their_metrics_and_are_replaced(demo):
     with serving("--workers", 2, "--max-streams", 24) as server, ExitStack() as stack:
-        parent = psutil.Process(server.process.pid)
-
-        def listening():
-            return [child for child in parent.children() if any(c.status == "LISTEN" for c in child.net_connections())]
-
-        wait_until(lambda: len(listening()) == 2)
+        wait_until(lambda: len(server.workers()) == 2)
         for _ in range(24):
             send(connection := stack.enter_context(open_socket(server.url)), START)
             connection.recv()
         assert [server.metric("madle_streams") for _ in range(6)] == [24] * 6
         with pytest.raises(InvalidStatus, match="503"):
             open_socket(server.url)
-        (victim := listening()[0]).kill()
-        wait_until(lambda: not victim.is_running() and len(listening()) == 2)
+        (victim := server.workers()[0]).kill()
+        wait_until(lambda: not victim.is_running() and len(server.workers()) == 2)
         assert 0 < server.metric("madle_streams") < 24
         assert exchange(server.url, START, s16(demo[: 20 * RATE]), END)[0][-1]["phq8"] is not None
         assert server.metric("madle_batch_size_count") > 10
