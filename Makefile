@@ -20,7 +20,7 @@ test: .venv/installed
 lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	for platform in linux darwin; do \
+	for platform in linux darwin win32; do \
 		$(BIN)/mypy -p madle --platform $$platform --cache-dir .mypy_cache/$$platform || exit; \
 	done
 
