@@ -23,7 +23,7 @@ WINDOW = torch.hann_window(400)
 
 async def handle(socket):
     await socket.recv()
-    detector, state = load_silero_vad(), Slots(MODEL.network, 1, 100, torch.device("cpu"), "torch")
+    detector, state = load_silero_vad(), Slots(MODEL.network, 1, MODEL.feature_shape, backend="torch")
     await socket.send(json.dumps({"type": "ready"}))
     waiting, speech, position = torch.zeros(0), torch.zeros(240), 0
     async for data in socket:
@@ -38,7 +38,7 @@ async def handle(socket):
             if len(speech) >= 16240:
                 spectrum = torch.stft(speech[:16240], 400, 160, window=WINDOW, center=False, return_complex=True)
                 power, speech = (FILTER_BANK @ spectrum.abs().square()).T, speech[16000:]
-                [reading] = state.step([0], [(power / power.mean() + FLOOR).log().numpy()])
+                [reading] = state.step([0], [(power / power.mean() + FLOOR).log()])
                 await socket.send(
                     json.dumps({"type": "estimate", "audio_seconds": position / 16000, "phq8": reading.score})
                 )

@@ -10,14 +10,12 @@ import pytest
 import torch
 
 from madle.audio.blocks import BlockCutter, Resampler
-from madle.audio.grid import BLOCK_SECONDS, CELL, CONTEXT
+from madle.audio.grid import BLOCK_SECONDS
 from madle.audio.pcm import PcmDecoder
 from madle.checkpoint import Checkpoint
-from madle.listening.analyser import Analyser
-from madle.listening.detector import Detector, DetectorState
+from madle.listening.analyser import Analyser, AnalyserState
 from madle.listening.listener import Listener
-from madle.listening.pitch import pitch
-from madle.listening.spectra import frame_magnitudes, mel_power
+from madle.model.banks import Ring
 from madle.speakers.marks import Marks
 from madle.stream.engine import Engine
 from madle.stream.engine.slots import CPU_BATCH, Slots
@@ -29,24 +27,19 @@ MODEL = Checkpoint.load()
 BLOCKS = 48
 
 
-@pytest.mark.parametrize(
-    "stage", ["decode", "resample", "detect speech", "Mel", "pitch", "all analysis", "bookkeeping"]
-)
+@pytest.mark.parametrize("stage", ["decode", "resample", "analysis", "bookkeeping"])
 def test_stage(benchmark, report, stage):
-    cutter, analyse, detect = BlockCutter(), Analyser(), Detector()
+    cutter, analyse = BlockCutter(), Analyser()
     cutter.add(samples := voice("s0001")[: round(BLOCKS * BLOCK_SECONDS * RATE)])
-    rows, data, fast = np.array(cutter.take(BLOCKS)), s16(samples), samples.repeat(3)
-    states, decode, resample = [DetectorState()] * BLOCKS, PcmDecoder("s16le", 1, 0), Resampler(48000)
-    [(blocks, _)] = analyse([list(rows)], states[:1])
+    blocks, data, fast = cutter.take(BLOCKS), s16(samples), samples.repeat(3)
+    states, decode, resample = [AnalyserState()] * BLOCKS, PcmDecoder("s16le", 1, 0), Resampler(48000)
+    [analysis] = analyse([blocks], states[:1])
     listener = Listener(MODEL.front_end, Marks())
     work = {
         "decode": lambda: decode(data),
         "resample": lambda: resample(fast),
-        "detect speech": lambda: detect(rows, [0.1] * BLOCKS, [1] * BLOCKS, states),
-        "Mel": lambda: mel_power(torch.from_numpy(frame_magnitudes(rows))),
-        "pitch": lambda: pitch(rows[:, CONTEXT:].reshape(-1, CELL)),
-        "all analysis": lambda: analyse([[row] for row in rows], states),
-        "bookkeeping": lambda: [listener.hear(block) for block in blocks],
+        "analysis": lambda: analyse([[block] for block in blocks], states),
+        "bookkeeping": lambda: listener.hear(analysis),
     }
     benchmark(work[stage])
     report(f"Stage: {stage}", f"{1000 * benchmark.stats['median'] / (BLOCKS * BLOCK_SECONDS):.3f} ms a second of audio")
@@ -54,17 +47,16 @@ def test_stage(benchmark, report, stage):
 
 def stepper(streams, minutes):
     """One step of so many streams, each with so much speech behind it."""
-    slots, mel = (
-        Slots(MODEL.network, streams, 100, torch.device("cpu")),
-        np.random.randn(streams, 100, 80).astype("f4"),
-    )
-    slots.bank[:, : 60 * minutes] = torch.nn.functional.normalize(torch.randn(60 * minutes, 256))
-    slots.norms[:] = 16
+    slots, features = Slots(MODEL.network, streams, MODEL.feature_shape), torch.randn(streams, *MODEL.feature_shape)
+    for _ in range(streams):
+        rows = np.random.randn(MODEL.network.config.bank_size, 256).astype("f4")
+        slots.banks.rings[slots.acquire()] = Ring(rows, np.linalg.norm(rows, axis=1))
 
+    @torch.inference_mode()
     def step():
-        slots.count[:] = 60 * minutes
+        slots.state.seen[:] = 60 * minutes
         for first in range(0, streams, CPU_BATCH):
-            slots.step(range(streams)[first : first + CPU_BATCH], mel[first : first + CPU_BATCH])
+            slots.step(range(streams)[first : first + CPU_BATCH], features[first : first + CPU_BATCH])
 
     return step
 
@@ -114,10 +106,11 @@ def test_memory_of_a_stream(benchmark, report, count, speech_seconds, target):
 
     def fill(seconds):
         streams, done = [engine.open(RATE) for _ in range(count)], 0
-        while len(streams[0].listener.segment_spans) < seconds:
+        spoken = 0
+        while spoken < seconds:
             for stream in streams:
                 stream.push(speech[done % len(speech) :][:RATE])
-            engine.drain()
+            spoken = max([spoken, *(message["speech_seconds"] for _, message in engine.drain())])
             done += RATE
         gc.collect()
         return process.memory_info().rss, done / RATE

@@ -136,13 +136,13 @@ def test_whole_step(benchmark, report, step_size):
     network = Network.untrained(ModelConfig(bank_size=4096 if CUDA else 8)).eval()
     mel = torch.randn(streams, 6, 100, 80)
     expected = network(mel[-2:])[:, 0]
-    slots = Slots(network, streams, 100, DEVICE, "auto" if CUDA else "triton")
+    slots = Slots(network, streams, (100, 80), DEVICE, "auto" if CUDA else "triton")
     for segment in mel.unbind(1):
-        readings = slots.step(range(streams), segment.numpy())
+        readings = slots.step(range(streams), segment.unbind())
     assert [reading.score for reading in readings[-2:]] == pytest.approx(expected.tolist(), abs=0.05)
 
-    slots.bank[:, :history] = F.normalize(torch.randn(history, 256, device=DEVICE))
+    slots.banks.rows[:, :history] = torch.randn(history, 256, device=DEVICE)
     inputs = torch.arange(streams, device=DEVICE), mel[:, 0].contiguous().to(DEVICE)
-    taken = seconds(lambda: (slots.count.fill_(history), slots.step_tensors(*inputs)), benchmark)
+    taken = seconds(lambda: (slots.state.seen.fill_(history), slots.step_tensors(*inputs)), benchmark)
     figure = f"{1000 * taken:.2f} ms" if CUDA else "checked in the interpreter"
     report(f"whole step, {streams} streams with {history} segments", figure, "0.5 ms" if streams == 1 else "10 ms")
