@@ -98,7 +98,7 @@ def _serve(given: dict[str, Any]) -> None:
 
 
 def _watch(mode: str, given: dict[str, Any]) -> None:
-    from madle.audio.container import load_file
+    from madle.speakers.sample import load_sample
     from madle.stream.monitor.interview import Mode
     from madle.stream.monitor.microphone import Microphone
     from madle.stream.monitor.monitor import Monitor, MonitorOptions
@@ -111,9 +111,7 @@ def _watch(mode: str, given: dict[str, Any]) -> None:
         check_output(output, given["force"])
     if given["label"] and not given["report"]:
         raise MadleError("--label is the title of a report; add --report FILE.html")
-    sample = load_file(given["interviewer"]) if given["interviewer"] else None
-    if sample is not None and len(sample) < 32_000:
-        raise MadleError(f"{given['interviewer']} is under 2 s long; give about 10 s of the interviewer alone")
+    sample = load_sample(given["interviewer"]) if given["interviewer"] else None
 
     microphone = None
     if mode == "mic":

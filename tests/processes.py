@@ -7,7 +7,7 @@ import sys
 import time
 import urllib.error
 import urllib.request
-from contextlib import contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -97,6 +97,19 @@ def serving(*arguments, port=None, core=None, command=(BIN / "madle-stream", "--
         wait_until(lambda: process.poll() is not None or is_open(port), 300)
         assert process.poll() is None, "the server did not start"
         yield Served(port, process)
+
+
+@asynccontextmanager
+async def in_process(model, **options):
+    """A server on the running loop, so that a test can reach into it."""
+    from madle.stream.engine import Engine
+    from madle.stream.server.options import ServerOptions
+    from madle.stream.server.server import Server
+
+    with socket.create_server(("127.0.0.1", 0)) as bound:
+        bound.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4096)
+        async with Server(Engine(model, max_streams=4), ServerOptions(**options)).listening(bound):
+            yield Served(bound.getsockname()[1])
 
 
 @contextmanager

@@ -7,6 +7,7 @@ const VOICE = [
   ["median_pitch_hz", "Median pitch", (value) => `${Math.round(value)} Hz`],
   ["pitch_variability_semitones", "Pitch variability", (value) => `${value.toFixed(1)} semitones`],
 ];
+const WITHHOLDING = ["multiple_voices", "unclear_speakers"]; // flags that withdraw the estimates before them
 const LEFT = 72;
 const RIGHT = 16;
 
@@ -37,7 +38,11 @@ export class View {
   }
 
   take(message) {
-    if (message.type === "ready") return void (this.ready = message);
+    if (message.type === "ready") {
+      this.clear(); // one model's estimates must never stand beside another's evidence
+      this.ready = message;
+      return;
+    }
     this.last = message;
     if (message.phq8 != null) this.estimates.push(message);
     if (message.type === "final") {
@@ -53,14 +58,20 @@ export class View {
   /** The estimate that stands now. A second voice, or a final without a number, withdraws the earlier ones. */
   get standing() {
     if (this.last?.type === "final") return this.last.phq8 == null ? null : this.last;
-    return this.last?.quality.includes("multiple_voices") ? null : this.estimates.at(-1);
+    return this.withheld ? null : this.estimates.at(-1);
+  }
+
+  get withheld() {
+    return this.last?.quality.some((flag) => WITHHOLDING.includes(flag));
   }
 
   draw() {
     if (!this.ready) return this.root.replaceChildren();
     const estimate = this.hidden ? null : this.standing;
-    const lasting = estimate?.quality.filter((flag) => flag === "beyond_calibration") ?? [];
-    const hints = [...new Set([...(this.last?.quality ?? []), ...lasting])].map((flag) => this.ready.hints[flag] ?? flag);
+    const hints = (this.last?.quality ?? []).map((flag) => this.ready.hints[flag] ?? flag);
+    if (this.last?.cut_short) {
+      hints.unshift(`The interview was cut short (${this.last.cut_short}). This result covers its first ${clock(this.last.audio_seconds)}.`);
+    }
     const voice = this.last?.type === "final" ? this.last.voice : this.standing?.voice;
     const moments = estimate?.moments ?? [];
     this.width = this.root.clientWidth || 800;
@@ -90,7 +101,7 @@ export class View {
       return `${estimate.phq8.toFixed(1)} (90% interval ${estimate.interval.join(" to ")}${bands && `, ${bands}`})`;
     }
     if (this.last?.reason) return `No estimate. ${this.last.reason}`;
-    if (this.last?.quality.includes("multiple_voices")) return "Withheld.";
+    if (this.withheld) return "Withheld.";
     return `Comes after ${this.ready.min_speech_seconds} s of the participant's speech.`;
   }
 
@@ -106,13 +117,14 @@ export class View {
   }
 
   chart(estimates) {
-    const y = (score) => (178 - 7 * score).toFixed(1);
+    const { range: [lowest, highest], bands } = this.ready.model.targets[0];
+    const y = (score) => (178 - (168 * (score - lowest)) / (highest - lowest)).toFixed(1);
     const points = (value) => estimates.map((estimate) => `${this.x(estimate.audio_seconds)},${y(value(estimate))}`);
     const outline = [...points((estimate) => estimate.interval[0]), ...points((estimate) => estimate.interval[1]).reverse()];
     return this.frame(
       200,
-      "The estimate over time, inside its 90% interval, on the scale from 0 to 24",
-      ...[0, 5, 10, 15, 20, 24].flatMap((score) => [
+      `The estimate over time, inside its 90% interval, on the scale from ${lowest} to ${highest}`,
+      ...[...new Set([lowest, ...Object.values(bands), highest])].flatMap((score) => [
         svg("line", { class: "grid", x1: LEFT, x2: this.width - RIGHT, y1: y(score), y2: y(score) }),
         svg("text", { x: LEFT - 6, y: y(score), dy: 4, "text-anchor": "end" }, score),
       ]),

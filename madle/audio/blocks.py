@@ -10,7 +10,11 @@ NOTHING: Floats = np.zeros(0, np.float32)
 
 def check_length(seconds: float) -> None:
     if seconds > MAX_SECONDS:
-        raise MadleError(f"the audio is longer than the limit of {MAX_SECONDS // 3600} hours; split it", "too_long")
+        raise too_long()
+
+
+def too_long() -> MadleError:
+    return MadleError(f"the audio is longer than the limit of {MAX_SECONDS // 3600} hours; split it", "too_long")
 
 
 class Resampler:

@@ -15,6 +15,12 @@ LOUDEST = 16.0  # floats may overshoot full scale, but not by 24 dB
 SIGNATURES = (b"RIFF", b"RF64", b"fLaC", b"OggS", b"\x1a\x45\xdf\xa3", b"ID3\x03", b"ID3\x04", b"FORM")
 
 
+class BadSamples(MadleError):
+    """Audio that turned bad midway. `before` is the good audio that had not been given out yet."""
+
+    before: Floats = np.zeros(0, np.float32)
+
+
 def _g711(law: str) -> Floats:
     """The 256 values of a G.711 code: a sign, a 3-bit exponent and a 4-bit mantissa."""
     code = np.arange(256) ^ (0xFF if law == "mulaw" else 0x55)
@@ -29,7 +35,7 @@ def _g711(law: str) -> Floats:
 # For each encoding: a sample's type, and how to scale it to [-1, 1].
 ENCODINGS: dict[str, tuple[np.dtype[Any], Callable[[NDArray[Any]], Floats]]] = {
     "s16le": (np.dtype("<i2"), lambda values: values * np.float32(1 / 32768)),
-    "f32le": (np.dtype("<f4"), lambda values: checked(values)),
+    "f32le": (np.dtype("<f4"), lambda values: values),
     "mulaw": (np.dtype("u1"), _g711("mulaw").take),
     "alaw": (np.dtype("u1"), _g711("alaw").take),
 }
@@ -46,7 +52,7 @@ def check_format(sample_rate: int, channels: int, channel: Channel) -> None:
 
 def checked(samples: Floats) -> Floats:
     if samples.size and not np.abs(samples).max() <= LOUDEST:
-        raise MadleError(
+        raise BadSamples(
             "the audio holds NaN or values far outside -1 to 1; check its encoding (16-bit integers are s16le)",
             "bad_audio",
         )
@@ -81,4 +87,12 @@ class PcmDecoder:
         frames = len(data) // self.frame_bytes
         self._rest = data[frames * self.frame_bytes :]
         values = np.frombuffer(data, self._dtype, frames * self._channels)
-        return to_mono(self._scale(values).reshape(frames, self._channels), self._channel)
+        samples = self._scale(values).reshape(frames, self._channels)
+        if self._dtype.kind == "f":
+            try:
+                checked(samples)
+            except BadSamples as fault:
+                first_bad = np.argmin((np.abs(samples) <= LOUDEST).all(axis=1))
+                fault.before = to_mono(samples[:first_bad], self._channel)
+                raise
+        return to_mono(samples, self._channel)

@@ -1,5 +1,6 @@
 """Results in words, for terminals and the report."""
 
+from collections.abc import Mapping
 from typing import Any
 
 
@@ -7,14 +8,19 @@ def clock(seconds: float) -> str:
     return f"{int(seconds) // 60}:{int(seconds) % 60:02d}"
 
 
-def describe_score(message: dict[str, Any]) -> str:
+def describe_score(message: Mapping[str, Any]) -> str:
     """A band is named alone only if both ends of the interval lie in it."""
     low, high = message["interval"]
     bands = " to ".join(dict.fromkeys(message["severity"] or ())).replace("_", " ")
     return f"{message['phq8']:.1f} (90% interval {low:g} to {high:g}{', ' + bands if bands else ''})"
 
 
-def describe_voice(voice: dict[str, Any]) -> str:
+def describe_cut(final: Mapping[str, Any]) -> str:
+    covered = clock(final["audio_seconds"])
+    return f"The interview was cut short ({final['cut_short']}). This result covers its first {covered}."
+
+
+def describe_voice(voice: Mapping[str, Any]) -> str:
     phrases = {
         "median_pitch_hz": "pitch {:.0f} Hz",
         "pitch_variability_semitones": "spread {:.1f} semitones",

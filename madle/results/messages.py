@@ -1,6 +1,6 @@
 """The messages that open and break off a stream. Those in between come from a `Narrator`."""
 
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Unpack
 
 from madle.audio.grid import MIN_SPEECH_SECONDS
 from madle.errors import MadleError
@@ -9,8 +9,6 @@ from madle.results.wording import DEMONSTRATION, HINTS, HOW_TO_TRAIN, INTENDED_U
 
 if TYPE_CHECKING:
     from madle.checkpoint import Checkpoint
-
-Message = Any
 
 
 def summary(model: "Checkpoint") -> ModelSummary:

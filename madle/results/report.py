@@ -6,7 +6,8 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader
 
-from madle.results.describe import describe_score
+from madle.results.describe import describe_cut, describe_score
+from madle.results.types import Message
 from madle.results.wording import INTENDED_USE
 from madle.support.files import ASSETS, write_text
 
@@ -17,13 +18,18 @@ def write_page(path: Path, template: str, **values: Any) -> None:
     write_text(path, page.encode(errors="replace").decode())  # a file's name may not be valid text
 
 
-def write_report(path: Path, messages: Sequence[Any], title: str) -> None:
-    """`messages` are a stream's, from `ready` on. If there is no `final`, the report says so."""
-    last = messages[-1]
+def write_report(path: Path, messages: Sequence[Message], title: str) -> None:
+    """`messages` are a stream's, from `ready` on. Only the last model's count. The report says if they end early."""
+    readies = [(place, message) for place, message in enumerate(messages) if message["type"] == "ready"]
+    start, ready = readies[-1]
+    shown = [message for message in messages[start:] if message["type"] != "error"]
+    last = shown[-1]
     if last["type"] != "final":
         summary = "The stream was cut off before its final result."
     elif last["phq8"] is None:
         summary = f"No estimate. {last['reason']}"
     else:
         summary = f"{last['notice'] or 'PHQ-8 estimate'}: {describe_score(last)}"
-    write_page(path, "report.html", title=title, messages=messages, summary=summary, model=messages[0]["model"])
+    if last["type"] == "final" and last.get("cut_short"):
+        summary = f"{describe_cut(last)} {summary}"
+    write_page(path, "report.html", title=title, messages=shown, summary=summary, model=ready["model"])

@@ -83,6 +83,7 @@ class Estimate(Progress, Numbers):
 class Final(Progress, Numbers):
     type: Literal["final"]
     reason: str | None
+    cut_short: str | None  # the code of the error that follows
     voice: Voice | None
     speech: Spans
     interviewer_speech: Spans

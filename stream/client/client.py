@@ -15,15 +15,15 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import InvalidStatus, InvalidURI, WebSocketException
 
 from madle.errors import MadleError
-from madle.results.messages import Message
+from madle.results.types import Message, Ready, Result
 from madle.speakers.marks import Who
-from madle.stream.server.protocol import PATH, WORTH_RETRYING
+from madle.stream.server.protocol import PATH, WORTH_RETRYING, is_last
 
 PACKET_BYTES = 2**16
 WINDOW_BYTES = 2**18  # so much is sent before the client waits for the server to have taken it
@@ -33,13 +33,13 @@ class Link(ABC):
     """One stream, to a server or to an engine in this process. Iterating gives its messages up to `final`,
     and raises MadleError for an `error`, which also follows a `final` that was cut short."""
 
-    ready: Message
+    ready: Ready
     problem: str | None = None  # why the link is down, while it tries to come back
 
     def __init__(self, encoding: str, fields: dict[str, Any]) -> None:
         self._start = {"type": "start", "encoding": encoding, **fields}
         self._messages: asyncio.Queue[Message | Exception] = asyncio.Queue()
-        self._outcome: Message | Exception | None = None
+        self._over = False
 
     @abstractmethod
     def _open(self) -> None: ...
@@ -53,7 +53,7 @@ class Link(ABC):
     async def __aenter__(self) -> Self:
         self._open()
         try:
-            self.ready = await self._next()
+            self.ready = cast(Ready, await self._next())
         except BaseException:
             await self.close()
             raise
@@ -75,18 +75,17 @@ class Link(ABC):
     async def end(self) -> None:
         self._post('{"type": "end"}')
 
-    async def __aiter__(self) -> AsyncIterator[Message]:
-        while self._outcome is None:
+    async def __aiter__(self) -> AsyncIterator[Ready | Result]:
+        while not self._over:
             yield await self._next()
 
-    async def _next(self) -> Message:
+    async def _next(self) -> Ready | Result:
         message = await self._messages.get()
-        if isinstance(message, dict) and message["type"] == "error":
-            message = MadleError(message["message"], message["code"])
-        if isinstance(message, Exception) or (message["type"] == "final" and not message.get("cut_short")):
-            self._outcome = message
+        self._over = isinstance(message, Exception) or is_last(message)
         if isinstance(message, Exception):
             raise message
+        if message["type"] == "error":
+            raise MadleError(message["message"], message["code"])
         return message
 
 
@@ -198,29 +197,28 @@ class Client(Link):
 
     def _take(self, message: Message) -> bool:
         """Deliver a message unless it was delivered before. Says whether it was the last."""
-        kind = message["type"]
-        if kind == "ready":
+        if message["type"] == "ready":
             self.problem = None
             if message["model"]["id"] == self._model:
                 return False
             self._model = message["model"]["id"]
             if self._start_over:
                 self._position = (0.0, 0.0)
-        elif kind in ("status", "estimate"):
+        elif message["type"] == "status" or message["type"] == "estimate":
             position = message["audio_seconds"], message["speech_seconds"]
             if position <= self._position:
                 return False
             self._position = position
-        elif kind == "final" and message.get("cut_short"):
+        elif message["type"] == "final" and message.get("cut_short"):
             self._cut_final = message
             return False
-        elif kind == "error":
+        elif message["type"] == "error":
             if message["code"] in (*WORTH_RETRYING, "idle"):
                 raise ConnectionError(message["message"])
             if self._cut_final:
                 self._messages.put_nowait(self._cut_final)
         self._messages.put_nowait(message)
-        return kind in ("final", "error")
+        return is_last(message)
 
     async def _send_all(self, connection: ClientConnection, alive: Callable[[], None]) -> None:
         """A server reads only as fast as it scores, and answers a ping once it has read all that came before."""

@@ -205,12 +205,19 @@ def _narrate(work: Work) -> Iterator[Result | Error]:
             raise work.fault
         readings = iter(work.readings)
         for update in work.updates:
-            yield work.kept.narrator.tell(update, next(readings) if update.segment else None)
+            message = work.kept.narrator.tell(update, next(readings) if update.segment else None)
+            if message["type"] == "final" and (cut := work.stream.cut_short):
+                if message["audio_seconds"]:
+                    message["cut_short"] = cut.code
+                    yield message
+                yield messages.error(cut)
+            else:
+                yield message
     except Exception as cause:
         yield messages.error(explained(cause))
 
 
-def explained(cause: Exception) -> MadleError:
+def explained(cause: BaseException) -> MadleError:
     """What to tell the client. An unforeseen exception's text could hold audio, so only its place is logged."""
     if isinstance(cause, MadleError):
         return cause

@@ -10,9 +10,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from madle.audio.blocks import Resampler
-from madle.audio.grid import BLOCK, BLOCK_SECONDS, SAMPLE_RATE, Floats
-from madle.audio.pcm import PcmDecoder
+from madle.audio.blocks import Resampler, too_long
+from madle.audio.grid import BLOCK, BLOCK_SECONDS, MAX_SECONDS, SAMPLE_RATE, Floats
+from madle.audio.pcm import BadSamples, PcmDecoder
 from madle.errors import MadleError
 from madle.speakers.marks import Marks, Who
 
@@ -26,6 +26,7 @@ class Stream:
         self.sample_rate, self.lead_blocks = sample_rate, lead_blocks
         self.marks = Marks()
         self.ended = self.closed = False
+        self.cut_short: MadleError | None = None  # why the audio ends early; it is sent after `final`
         self._wake = wake
         self._decode, self._resample = decoder, Resampler(sample_rate)
         self._inbox: deque[bytes | memoryview] = deque()
@@ -92,13 +93,22 @@ class Stream:
         self.close()
 
     def take(self, blocks: int) -> tuple[Floats, bool]:
-        """For the engine: about so many blocks of the waiting audio at 16 kHz, and whether they are the last."""
+        """For the engine: about so many blocks of the waiting audio at 16 kHz, and whether they are the last.
+
+        Bad samples and the length limit end the audio where they occur.
+        """
         ended = self.ended  # read first: audio pushed before `end` is then in the inbox
         data = self._next_bytes(self._bytes_for(blocks * BLOCK))
-        samples = self._resample(self._decode(data))
         is_last = ended and not self._inbox
+        try:
+            samples = self._resample(self._decode(data))
+        except BadSamples as fault:
+            samples, is_last, self.cut_short = self._resample(fault.before), True, fault.with_traceback(None)
         if is_last:
             samples = np.concatenate([samples, self._resample.flush()])
+        room = MAX_SECONDS * SAMPLE_RATE - self._samples_taken
+        if len(samples) > room:
+            samples, is_last, self.cut_short = samples[:room], True, too_long()
         self._taken += len(data)
         self._samples_taken += len(samples)
         next_block_end = (self._samples_taken // BLOCK + 1) * BLOCK

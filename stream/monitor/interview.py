@@ -7,15 +7,16 @@ from typing import Literal
 
 import numpy as np
 
+from madle.audio.blocks import NOTHING
 from madle.audio.grid import SAMPLE_RATE, Floats
-from madle.results.messages import Message
+from madle.results.types import Final, Message, Ready, Result
 from madle.speakers.marks import Mark, Who, as_lead
+from madle.speakers.sample import LONGEST_SAMPLE
 from madle.stream.client.client import Link
 from madle.stream.monitor.sources import Source
 
 SAMPLE_SECONDS = 10.0  # of the interviewer's speech, after which enrolment ends by itself
 LEAST_SAMPLE_SECONDS = 3.0
-LONGEST_SAMPLE = 120 * SAMPLE_RATE
 MOST_AHEAD = 60.0  # seconds that a fast source may run ahead of the results
 
 Mode = Literal["unmarked", "solo", "enrol", "sample"]
@@ -33,7 +34,7 @@ class Interview:
         on_message: Callable[[Message], None] = lambda message: None,
     ) -> None:
         self._connect, self._source, self._on_message = connect, source, on_message
-        self._lead = as_lead(np.zeros(0, np.float32) if sample is None else sample[:LONGEST_SAMPLE])
+        self._lead = as_lead(NOTHING if sample is None else sample)
         first: dict[Mode, Who] = {"solo": "participant", "enrol": "interviewer", "sample": "auto"}
         self._marks: list[Mark] = [(0.0, first[mode])] if mode in first else []
         self._samples = 0
@@ -41,7 +42,8 @@ class Interview:
         self._replaying = self._ended = False
         self.audio: list[Floats] = []  # all of it, for a replay
         self.link: Link | None = None
-        self.messages: list[Message] = []  # of the current link and model, `ready` first
+        self.ready: Ready | None = None
+        self.results: list[Result] = []  # since `ready`, so all of one model
         self.enrolling_since: float | None = 0.0 if mode == "enrol" else None
         self.sample_seconds = 0.0
         self.paused = False
@@ -53,11 +55,12 @@ class Interview:
 
     @property
     def scored_seconds(self) -> float:
-        return float(self.messages[-1].get("audio_seconds", 0)) if self.messages else 0.0
+        return self.results[-1]["audio_seconds"] if self.results else 0.0
 
     @property
-    def final(self) -> Message | None:
-        return self.messages[-1] if self.messages and self.messages[-1]["type"] == "final" else None
+    def final(self) -> Final | None:
+        last = self.results[-1] if self.results else None
+        return last if last and last["type"] == "final" else None
 
     @property
     def is_complete(self) -> bool:
@@ -75,11 +78,10 @@ class Interview:
                 self._replaying = False
                 self.link = self._connect(len(self._lead) / SAMPLE_RATE)
                 async with self.link:
-                    self.messages = [self.link.ready]
                     if recorder is None:
                         self._source.open()
                         recorder = asyncio.create_task(self._record())
-                    self._on_message(self.link.ready)
+                    self._take(self.link.ready)
                     await self._use(self.link)
         finally:
             if recorder:
@@ -130,13 +132,16 @@ class Interview:
         async for message in link:
             self._take(message)
 
-    def _take(self, message: Message) -> None:
-        if message["type"] == "ready":  # of another model, whose messages start over
-            self.messages, self.sample_seconds = [], 0.0
-        self.messages.append(message)
+    def _take(self, message: Ready | Result) -> None:
+        if message["type"] == "ready":  # a new link or another model: the results start over
+            self.ready, self.results, self.sample_seconds = message, [], 0.0
+        else:
+            self.results.append(message)
         self._on_message(message)
-        if (since := self.enrolling_since) is not None:
-            self.sample_seconds += sum(max(0, end - max(start, since)) for start, end, _ in message.get("turns", ()))
+        since = self.enrolling_since
+        if since is not None and (message["type"] == "status" or message["type"] == "estimate"):
+            for start, end, _ in message["turns"]:
+                self.sample_seconds += max(0, float(end) - max(float(start), since))
             if self.sample_seconds >= SAMPLE_SECONDS:
                 self.finish_enrolment()
 
@@ -159,7 +164,7 @@ class Interview:
         """Only while enrolling, so that a stray key cannot let an interviewer in."""
         if self.enrolling_since is not None:
             self.enrolling_since = None
-            self._replay(self._lead[:0], [(0.0, "participant")])
+            self._replay(NOTHING, [(0.0, "participant")])
 
     def _mark(self, who: Who) -> None:
         self._marks.append((self.seconds, who))

@@ -12,7 +12,7 @@ from typing import IO, Any, cast
 from madle.audio.grid import SAMPLE_RATE, Floats
 from madle.errors import MadleError
 from madle.results import messages
-from madle.results.messages import Message
+from madle.results.types import Message
 from madle.stream.client.client import Client, Link
 from madle.stream.monitor.interview import Interview, Mode
 from madle.stream.monitor.output import Output, tell
@@ -93,7 +93,7 @@ class Monitor:
 
             return LocalLink(self._runner, "f32le", **start)
         client = Client(options.url, "f32le", token=options.token, start_over=True, **start)
-        if self._interview.messages:
+        if self._interview.ready:
             self._never_give_up(client)
         return client
 
@@ -111,11 +111,11 @@ class Monitor:
                 tell(json.dumps(message))
 
     def _write_report(self) -> None:
-        options = self._options
-        if options.report and len(self._interview.messages) > 1:
+        options, interview = self._options, self._interview
+        if options.report and interview.ready and interview.results:
             from madle.results.report import write_report
 
-            write_report(options.report, self._interview.messages, options.label or options.title)
+            write_report(options.report, [interview.ready, *interview.results], options.label or options.title)
 
     def _give_up(self) -> None:
         self._leave = True
@@ -124,7 +124,7 @@ class Monitor:
 
     def _interrupt(self) -> None:
         """The first Ctrl-C asks for the final result, and the second gives up on it."""
-        if self._source.stopped or not self._interview.messages or self._interview.final:
+        if self._source.stopped or not self._interview.ready or self._interview.final:
             self._give_up()
         self._source.stop()
 
@@ -165,7 +165,7 @@ class Monitor:
             while True:
                 await asyncio.sleep(1)
                 problem = self._interview.link and self._interview.link.problem
-                if self._interview.messages and bool(problem) != was_down:
+                if self._interview.ready and bool(problem) != was_down:
                     was_down = not was_down
                     tell(f"Reconnecting, with the audio kept in memory ({problem})" if was_down else "Reconnected.")
 

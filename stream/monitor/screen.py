@@ -1,75 +1,88 @@
 """The monitor's picture of an interview."""
 
+from collections.abc import Iterator
+
 from rich.console import Group, RenderableType
 from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
-from madle.results.describe import clock, describe_score, describe_voice
-from madle.results.messages import Message
+from madle.results.describe import clock, describe_cut, describe_score, describe_voice
+from madle.results.types import Estimate, Final, Ready, Target
 from madle.stream.monitor.interview import LEAST_SAMPLE_SECONDS, SAMPLE_SECONDS, Interview
 
-BAR = 48  # characters, so two for each point of the scale
+BAR = 48  # characters
 STEPS = "▁▂▃▄▅▆▇█"
+
+WITHHOLDING = ("multiple_voices", "unclear_speakers")  # flags that withdraw the estimates before them
+
+Row = tuple[str, Text]
 
 
 def draw(interview: Interview, title: str, hidden: bool, has_keys: bool, drops: int) -> RenderableType:
-    if not interview.messages:
+    ready = interview.ready
+    if ready is None:
         problem = interview.link and interview.link.problem
         return Text(f"Waiting for the server ({problem})" if problem else "Starting")
-    ready, last = interview.messages[0], interview.messages[-1]
-    over = last["type"] == "final"
     rows = Table.grid(padding=(0, 2))
     rows.add_column(style="bold", no_wrap=True)
     rows.add_column()
-
-    def row(name: str, text: str | Text, style: str = "") -> None:
-        rows.add_row(name, text if isinstance(text, Text) else Text(text, style))
-
-    if interview.enrolling_since is not None and not over:
-        row("Enrolment", "Interviewer, please speak alone. Read out the consent form, for example.", "bold cyan")
-        row("", f"{_bar(interview.sample_seconds / SAMPLE_SECONDS)} {interview.sample_seconds:.0f} s")
-    if interview.paused and not over:
-        row("Paused", "Nothing is being recorded or scored.", "bold yellow")
-    elif not (interview.is_stopped or over):
-        level = max(interview.level_db, -99)
-        row("Level", f"{_bar(1 + level / 60)} {level:3.0f} dB", "red" if level > -1 else "green")
-    row("Speech", f"{last.get('speech_seconds', 0):.0f} s counted, in {clock(last.get('audio_seconds', 0))} of audio")
-
-    estimates = [message for message in interview.messages if message["type"] == "estimate"]
-    quality = last.get("quality", [])
-    shown = last if over else estimates[-1] if estimates and "multiple_voices" not in quality else None
-    if hidden:
-        row("Estimate", "Hidden. Press h to show it.")
-    elif shown and shown["phq8"] is not None:
-        if shown["notice"]:
-            row("", shown["notice"], "bold yellow")
-        row("Final" if over else "Estimate", describe_score(shown), "bold")
-        row("", _scale(shown))
-        row("Trend", _trend(estimates))
-        row("Voice", describe_voice(shown["voice"]))
-        quality = list(dict.fromkeys([*quality, *(flag for flag in shown["quality"] if flag == "beyond_calibration")]))
-    elif over:
-        row("Final", f"No estimate. {last['reason']}", "bold")
-    elif "multiple_voices" in quality:
-        row("Estimate", "Withheld." + " Press e to enrol the interviewer." * has_keys)
-    else:
-        row("Estimate", f"Comes after {ready['min_speech_seconds']} s of the participant's speech.")
-
-    for flag in quality:
-        if ready["hints"].get(flag) != last.get("reason"):
-            row("Check", ready["hints"].get(flag, flag), "yellow")
-    if drops:
-        row("Check", f"The microphone lost audio {drops} time(s). Close other programs.", "yellow")
-    if interview.link and interview.link.problem:
-        kept = f"{clock(interview.seconds)} of audio is kept in memory"
-        row("Link", f"Reconnecting; {kept} ({interview.link.problem})", "yellow")
-    if code := last.get("cut_short"):
-        row("Cut short", f"The result covers only the first {clock(last['audio_seconds'])} ({code}).", "bold yellow")
-    row("Evidence", ready["model"]["evidence"])
-    keys = None if over else Text(_keys(interview, hidden, has_keys))
+    estimate = [("Estimate", Text("Hidden. Press h to show it."))] if hidden else _estimate(interview, ready, has_keys)
+    for name, text in (*_recording(interview), *estimate, *_checks(interview, ready, drops)):
+        rows.add_row(name, text)
+    rows.add_row("Evidence", Text(ready["model"]["evidence"]))
+    keys = None if interview.final else Text(_keys(interview, hidden, has_keys))
     body = Group(rows, Text(ready["intended_use"], "dim"))
     return Panel(body, title=Text(title), title_align="left", subtitle=keys, subtitle_align="left")
+
+
+def _recording(interview: Interview) -> Iterator[Row]:
+    if not (interview.final or interview.is_stopped):
+        if interview.enrolling_since is not None:
+            request = "Interviewer, please speak alone. Read out the consent form, for example."
+            yield "Enrolment", Text(request, "bold cyan")
+            yield "", Text(f"{_bar(interview.sample_seconds / SAMPLE_SECONDS)} {interview.sample_seconds:.0f} s")
+        if interview.paused:
+            yield "Paused", Text("Nothing is being recorded or scored.", "bold yellow")
+        else:
+            level = max(interview.level_db, -99)
+            yield "Level", Text(f"{_bar(1 + level / 60)} {level:3.0f} dB", "red" if level > -1 else "green")
+    counted = interview.results[-1]["speech_seconds"] if interview.results else 0
+    yield "Speech", Text(f"{counted:.0f} s counted, in {clock(interview.scored_seconds)} of audio")
+
+
+def _estimate(interview: Interview, ready: Ready, has_keys: bool) -> Iterator[Row]:
+    final, target = interview.final, ready["model"]["targets"][0]
+    estimates = [message for message in interview.results if message["type"] == "estimate"]
+    if final and final["phq8"] is None:
+        yield "Final", Text(f"No estimate. {final['reason']}", "bold")
+    elif not final and interview.results and not set(WITHHOLDING).isdisjoint(interview.results[-1]["quality"]):
+        yield "Estimate", Text("Withheld." + " Press e to enrol the interviewer." * has_keys)
+    elif shown := final or (estimates[-1] if estimates else None):
+        if shown["notice"]:
+            yield "", Text(shown["notice"], "bold yellow")
+        yield "Final" if final else "Estimate", Text(describe_score(shown), "bold")
+        yield "", _scale(shown, target)
+        yield "Trend", Text(_trend(estimates, target))
+        if shown["voice"]:
+            yield "Voice", Text(describe_voice(shown["voice"]))
+    else:
+        yield "Estimate", Text(f"Comes after {ready['min_speech_seconds']} s of the participant's speech.")
+
+
+def _checks(interview: Interview, ready: Ready, drops: int) -> Iterator[Row]:
+    final = interview.final
+    if final and final.get("cut_short"):
+        yield "Check", Text(describe_cut(final), "bold yellow")
+    for flag in interview.results[-1]["quality"] if interview.results else ():
+        hint = ready["hints"].get(flag, flag)
+        if not final or hint != final["reason"]:
+            yield "Check", Text(hint, "yellow")
+    if drops:
+        yield "Check", Text(f"The microphone lost audio {drops} time(s). Close other programs.", "yellow")
+    if interview.link and interview.link.problem:
+        kept = f"{clock(interview.seconds)} of audio is kept in memory"
+        yield "Link", Text(f"Reconnecting; {kept} ({interview.link.problem})", "yellow")
 
 
 def _keys(interview: Interview, hidden: bool, has_keys: bool) -> str:
@@ -89,13 +102,23 @@ def _bar(share: float) -> str:
     return "█" * filled + "·" * (BAR - filled)
 
 
-def _scale(estimate: Message) -> Text:
-    low, high, point = (round(value * BAR / 24) for value in (*estimate["interval"], estimate["phq8"]))
+def _share(score: float | None, target: Target) -> float:
+    """Where a score lies on its scale, from 0 to 1."""
+    lowest, highest = target["range"]
+    return ((score or 0) - lowest) / (highest - lowest)
+
+
+def _scale(estimate: Estimate | Final, target: Target) -> Text:
+    point = round(BAR * _share(estimate["phq8"], target))
+    low, high = (round(BAR * _share(end, target)) for end in estimate["interval"] or target["range"])
     line = "".join("●" if at == point else "━" if low <= at <= high else "·" for at in range(BAR + 1))
-    return Text.assemble("0 ", (line, "cyan"), " 24")
+    lowest, highest = target["range"]
+    return Text.assemble(f"{lowest:g} ", (line, "cyan"), f" {highest:g}")
 
 
-def _trend(estimates: list[Message]) -> str:
+def _trend(estimates: list[Estimate], target: Target) -> str:
     """The whole interview on the whole scale, so that noise does not look like change."""
     stride = len(estimates) // BAR + 1
-    return "".join(STEPS[min(7, int(message["phq8"] / 3))] for message in estimates[::-stride][::-1])
+    sampled = estimates[::-stride][::-1]  # counted from the end, so that the newest is among them
+    heights = (int(len(STEPS) * _share(message["phq8"], target)) for message in sampled)
+    return "".join(STEPS[min(len(STEPS) - 1, height)] for height in heights)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from madle.audio.grid import BLOCK_SECONDS
 from madle.audio.pcm import ENCODINGS, Channel, check_format
 from madle.errors import MadleError
+from madle.results.types import Message
 from madle.speakers.marks import Who
 
 PATH = "/v1/stream"
@@ -19,6 +20,11 @@ LONGEST_LEAD = 600.0
 # The close code that follows each error. Any other error is the client's, and gets 1008.
 CLOSE_CODES = {"internal": 1011, "shutting_down": 1012, "overloaded": 1013}
 WORTH_RETRYING = ("shutting_down", "overloaded")
+
+
+def is_last(message: Message) -> bool:
+    """Whether the server's message ends its stream. A `final` that was cut short still has its `error` to come."""
+    return message["type"] == "error" or (message["type"] == "final" and not message.get("cut_short"))
 
 
 class Start(NamedTuple):

@@ -6,7 +6,7 @@ import logging
 import socket
 import ssl
 import time
-from collections.abc import AsyncIterator, MutableSequence
+from collections.abc import AsyncIterator, Callable, MutableSequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -19,12 +19,12 @@ from websockets.exceptions import ConnectionClosed
 from websockets.http11 import Request, Response
 
 from madle.errors import MadleError
-from madle.results.messages import Message
+from madle.results.types import Message
 from madle.stream.engine import Engine
 from madle.stream.engine.runner import Runner
 from madle.stream.server.metrics import Metrics
 from madle.stream.server.options import ServerOptions, is_loopback
-from madle.stream.server.protocol import CLOSE_CODES, MAX_MESSAGE, PATH
+from madle.stream.server.protocol import CLOSE_CODES, MAX_MESSAGE, PATH, is_last
 from madle.stream.server.session import Session
 from madle.support.files import ASSETS
 
@@ -60,6 +60,8 @@ class Server:
         self.draining = False
         self._counts, self._worker = [0] if counts is None else counts, worker
         self._closing: set[asyncio.Task[None]] = set()
+        self.on_failure: Callable[[], None] = lambda: None
+        self.runner.on_failure = self._engine_failed
         self.runner.on_latency, engine.on_batch = self.metrics.latency.observe, self.metrics.batch.observe
 
     @asynccontextmanager
@@ -85,8 +87,7 @@ class Server:
                 yield
             finally:
                 watcher.cancel()
-                for peer in list(self.peers):
-                    peer.session.fail(MadleError("the server is shutting down; reconnect and replay", "shutting_down"))
+                self._send_away()
                 server.close(close_connections=False)
                 with suppress(TimeoutError):
                     await asyncio.wait_for(server.wait_closed(), 2)
@@ -100,6 +101,16 @@ class Server:
         deadline = time.monotonic() + self.options.grace
         while self.peers and time.monotonic() < deadline:
             await asyncio.sleep(0.05)
+
+    def _send_away(self) -> None:
+        """With no `final`, since a client would take that for the end of an interview that can go on elsewhere."""
+        for peer in list(self.peers):
+            peer.session.fail(MadleError("the server is shutting down; reconnect and replay", "shutting_down"))
+
+    def _engine_failed(self) -> None:
+        self.draining = True
+        self._send_away()
+        self.on_failure()
 
     def _route(self, _: ServerConnection, request: Request) -> Response | None:
         path = request.path.partition("?")[0]
@@ -147,17 +158,17 @@ class Server:
 
         def deliver(message: Message) -> None:
             nonlocal outcome
-            kind = message["type"]
-            if kind in ("ready", "final", "error"):
+            last = is_last(message)
+            if last or message["type"] == "ready":
                 self._count_streams()  # first, so that other workers know of the stream as soon as its client does
             broadcast([connection], encode(message))  # unlike send, it never waits
-            if kind in ("final", "error"):
-                outcome = message.get("code", "final")
-                code = 1000 if kind == "final" else CLOSE_CODES.get(outcome, 1008)
+            if last:
+                outcome = message["code"] if message["type"] == "error" else "final"
+                code = 1000 if outcome == "final" else CLOSE_CODES.get(outcome, 1008)
                 self._closing.add(task := asyncio.create_task(connection.close(code, outcome)))
                 task.add_done_callback(self._closing.discard)
             elif connection.transport.get_write_buffer_size() > MOST_UNSENT:
-                session.fail(MadleError(f"{MOST_UNSENT // 2**20} MiB of messages are unread; read them", "not_reading"))
+                session.cut(MadleError(f"{MOST_UNSENT // 2**20} MiB of messages are unread; read them", "not_reading"))
 
         session = Session(self.runner, deliver, self.options.token, self._check_room)
         self.peers.add(peer := Peer(session, time.monotonic()))
@@ -193,7 +204,7 @@ class Server:
                 elif not session.over:
                     backlog += session.stream.backlog_seconds
                     if quiet > options.idle_limit and not (session.protocol.ended or session.congested):
-                        session.fail(MadleError(f"no message for {options.idle_limit:g} s; send keepalive", "idle"))
+                        session.cut(MadleError(f"no message for {options.idle_limit:g} s; send keepalive", "idle"))
             self.metrics.backlog.set(backlog)
 
 

@@ -8,11 +8,11 @@ from madle.audio.grid import SAMPLE_RATE
 from madle.audio.pcm import PcmDecoder
 from madle.errors import MadleError
 from madle.results import messages
-from madle.results.messages import Message
+from madle.results.types import Format, Message
 from madle.stream.engine.engine import explained
 from madle.stream.engine.handle import Stream
 from madle.stream.engine.runner import Runner
-from madle.stream.server.protocol import End, Protocol, Speaker, Start
+from madle.stream.server.protocol import End, Protocol, Speaker, Start, is_last
 
 if TYPE_CHECKING:
     from madle.stream.server.live_container import LiveContainer
@@ -22,7 +22,7 @@ MOST_BACKLOG_BYTES = 8 * 2**20
 
 
 class Session:
-    """`deliver` gets every message for the client; `final` or `error` is the last."""
+    """`deliver` gets every message for the client; `is_last` tells the last."""
 
     def __init__(
         self,
@@ -40,7 +40,7 @@ class Session:
         self._progress = asyncio.Event()
 
     def receive(self, data: str | bytes) -> None:
-        if self.over or (self.stream and self.stream.closed):
+        if self.over or (self.stream and (self.stream.closed or self.stream.cut_short)):
             return
         try:
             event = self.protocol.receive(data)
@@ -54,7 +54,7 @@ class Session:
                 self._sink.end()
         except Exception as cause:
             if not (self.stream and self.stream.closed):  # or the engine's own error is on its way
-                self.fail(explained(cause))
+                self.cut(explained(cause))
 
     @property
     def congested(self) -> bool:
@@ -72,7 +72,16 @@ class Session:
             await self._progress.wait()
             timer.cancel()
 
+    def cut(self, cause: MadleError) -> None:
+        """End the stream early: the audio received is scored, and `final` goes out before the error."""
+        if self.over or self.stream is None:
+            self.fail(cause)
+        elif not self.stream.cut_short:
+            self.stream.cut_short = cause
+            self._sink.end()
+
     def fail(self, cause: MadleError) -> None:
+        """End the stream now, with the error alone."""
         self._send(messages.error(cause))
 
     def close(self) -> None:
@@ -85,6 +94,8 @@ class Session:
 
     def _start(self, start: Start) -> None:
         self._admit()
+        if self._runner.failure:
+            raise self._runner.failure
         engine = self._runner.engine
         decoder = PcmDecoder(start.encoding, start.channels, start.channel) if start.channels else None
         self._sink = self.stream = engine.open(start.sample_rate or SAMPLE_RATE, decoder, start.lead_blocks)
@@ -94,16 +105,24 @@ class Session:
         if decoder is None:
             from madle.stream.server.live_container import LiveContainer
 
-            self._sink = self._container = LiveContainer(self.stream, start.channel, MOST_BACKLOG, self.fail)
-        accepted = {name: getattr(start, name) for name in ("encoding", "sample_rate", "channels", "channel")}
+            self._sink = self._container = LiveContainer(self.stream, start.channel, MOST_BACKLOG, self._undecodable)
+        accepted = Format(
+            encoding=start.encoding, sample_rate=start.sample_rate, channels=start.channels, channel=start.channel
+        )
         self._send(messages.ready(engine.model, **accepted))
+
+    def _undecodable(self, cause: MadleError) -> None:
+        """The container's thread has ended, so nothing else will end the stream."""
+        self.cut(cause)
+        if self.stream and not self.over:
+            self.stream.end()
 
     def _send(self, message: Message) -> None:
         if self.over:
             return
-        if message["type"] in ("final", "error"):
+        if is_last(message):
             self.close()
-        elif message["type"] != "ready" and self.protocol.start:
+        elif (message["type"] == "status" or message["type"] == "estimate") and self.protocol.start:
             self._progress.set()
             if message["audio_seconds"] <= self.protocol.start.from_seconds:
                 return

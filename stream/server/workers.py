@@ -83,7 +83,7 @@ def _work(
 
     async def serve() -> None:
         signals: asyncio.Queue[None] = asyncio.Queue()
-        stop = partial(signals.put_nowait, None)
+        stop = server.on_failure = partial(signals.put_nowait, None)
         with system.stop_signals(stop, stop):
             async with server.listening(bound, _tls(options)):
                 beating = asyncio.create_task(_beat(shared.beats, worker)) if shared else None
@@ -95,6 +95,8 @@ def _work(
                     beating.cancel()
 
     system.run_server_loop(serve())
+    if server.runner.failure:  # only a new process is sure to work
+        raise server.runner.failure
 
 
 async def _beat(beats: MutableSequence[int], worker: int) -> None:

@@ -2,6 +2,7 @@
 
 import { Link } from "./link.js";
 import { View } from "./view.js";
+import { wavFile } from "./wav.js";
 
 const BLOCK_SECONDS = 0.32;
 const SAMPLE_SECONDS = 10;
@@ -13,12 +14,15 @@ const view = new View($("view"));
 // The interview under way: { rate, encoding, chunks, samples, link, enrolment, paused, release }.
 let now = null;
 let drawing = false;
+// A microphone's interview that has no whole result yet: its audio is nowhere else.
+let unscored = null;
 
 function refresh() {
   const live = Boolean(now?.release);
   $("setup").hidden = Boolean(now);
   $("controls").hidden = !live;
   $("enrolment").hidden = !(live && now.enrolment);
+  $("save").hidden = !(unscored?.samples && $("problem").textContent);
   $("hide").hidden = !view.ready;
   $("sample").value = now?.enrolment?.heard ?? 0;
   $("enrolled").disabled = $("sample").value < LEAST_SAMPLE_SECONDS;
@@ -38,8 +42,7 @@ function stop(problem = "") {
   now?.release?.();
   now?.link?.close();
   now = null;
-  $("problem").textContent = problem;
-  refresh();
+  showProblem(problem);
 }
 
 function take(message) {
@@ -52,11 +55,23 @@ function take(message) {
     return;
   }
   view.take(message);
-  if (message.type === "final") return stop(now.problem);
+  if (message.type === "final") return finished(message);
+  if (message.type === "ready" && now.enrolment) now.enrolment.heard = 0;
   if (now.enrolment) {
     for (const [start, end] of message.turns ?? []) now.enrolment.heard += Math.max(0, end - Math.max(start, now.enrolment.since));
     if (now.enrolment.heard >= SAMPLE_SECONDS && now.release) finishEnrolment();
   }
+  refresh();
+}
+
+function finished(final) {
+  if (final.cut_short) return; // its error follows
+  unscored = null;
+  stop(now.problem);
+}
+
+function showProblem(problem) {
+  $("problem").textContent = problem;
   refresh();
 }
 
@@ -72,7 +87,7 @@ function replay(marks, sample = []) {
   now.link?.close();
   view.clear();
   const start = { encoding: now.encoding, sample_rate: now.rate, lead_seconds: leadSeconds, token: $("token").value };
-  now.link = new Link(start, take, (problem) => ($("problem").textContent = problem));
+  now.link = new Link(start, take, showProblem);
   for (const [seconds, who] of marks) now.link.send({ type: "speaker", who, at_seconds: seconds });
   [lead, ...now.chunks].forEach(sendAudio);
   refresh();
@@ -109,7 +124,7 @@ function finish() {
 
 $("record").onclick = async () => {
   if (!navigator.mediaDevices) return stop("Browsers allow a microphone only on https or localhost. Serve with TLS.");
-  now = { encoding: "s16le", chunks: [], samples: 0 };
+  now = unscored = { encoding: "s16le", chunks: [], samples: 0 };
   $("problem").textContent = "";
   $("setup").hidden = true;
   try {
@@ -169,6 +184,11 @@ $("file").onchange = async ({ target }) => {
   now.link.send({ type: "end" });
 };
 
+$("save").onclick = () => {
+  const link = Object.assign(document.createElement("a"), { download: "interview.wav" });
+  link.href = URL.createObjectURL(wavFile(unscored.chunks, unscored.rate));
+  link.click();
+};
 $("finish").onclick = finish;
 $("enrol").onclick = enrol;
 $("enrolled").onclick = finishEnrolment;
@@ -187,4 +207,4 @@ $("hide").onclick = () => {
   $("hide").textContent = view.hidden ? "Show the estimate" : "Hide the estimate";
   view.draw();
 };
-addEventListener("beforeunload", (event) => now && event.preventDefault());
+addEventListener("beforeunload", (event) => (now || unscored?.samples) && event.preventDefault());

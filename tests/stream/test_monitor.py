@@ -135,7 +135,7 @@ def test_enrolling_again_replays_the_audio_under_the_new_marks(bundled, demo):
                         loop.call_soon_threadsafe(interview.enrol_again)
                     for chunk in np.split(part, len(part) // 8000):
                         yield chunk
-                        wait_until(lambda: interview.seconds - interview.messages[-1].get("audio_seconds", 0) < 1.5)
+                        wait_until(lambda: interview.seconds - interview.scored_seconds < 1.5)
 
             def connect(lead):
                 return LocalLink(runner, "f32le", sample_rate=RATE, lead_seconds=lead)
@@ -143,7 +143,7 @@ def test_enrolling_again_replays_the_audio_under_the_new_marks(bundled, demo):
             interview = Interview(connect, source := Source(chunks), "enrol")
             await interview.run()
             assert source.failure is None
-            return interview.messages[-1]
+            return interview.final
 
     final = asyncio.run(hold_interview())
     assert final["audio_seconds"] == 58

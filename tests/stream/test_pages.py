@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from madle.audio.container import load_file
 from madle.support.files import ASSETS
 from tests.processes import run, serving
-from tests.speech import RATE, adult, write_wav
-from tests.streams import END, exchange
+from tests.speech import RATE, adult, s16, write_wav
+from tests.streams import END, START, exchange
 
 NOTICE = "Demonstration: not this person's PHQ-8"
 SCORE = re.compile(r"\d\.\d \(90% interval")
@@ -37,9 +38,8 @@ def browser(needs, talk):
 def page(browser):
     page, faults = browser.new_page(viewport={"width": 360, "height": 740}), []
     page.on("pageerror", lambda error: faults.append(error))
-    page.on(
-        "request", lambda request: request.url.startswith(("http://127.0.0.1:", "file:")) or faults.append(request.url)
-    )
+    ours = ("http://127.0.0.1:", "file:", "blob:")
+    page.on("request", lambda request: request.url.startswith(ours) or faults.append(request.url))
     yield page
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     assert faults == []
@@ -76,6 +76,41 @@ def test_a_file_with_two_voices_needs_the_interviewers_sample(page, server, talk
     page.check("[value=auto]")
     page.set_input_files("#file", talk)
     expect(page.locator("#score")).to_have_text(SCORE)
+
+
+def scripted_server(page, server, *connections):
+    """Opens the page, whose connections get these messages in turn, and are then closed."""
+    scripts = iter(connections)
+
+    def answer(socket):
+        def play(_):
+            socket.on_message(lambda _: None)
+            for message in next(scripts, ()):
+                socket.send(json.dumps(message))
+            socket.close()
+
+        socket.on_message(play)
+
+    page.route_web_socket("**/v1/stream", answer)
+    page.goto(f"http://127.0.0.1:{server.port}/")
+
+
+def test_the_page_shows_a_cut_final_of_the_last_model_alone_and_saves_the_audio(page, server, demo, tmp_path):
+    ready, *results, final, error = exchange(server.url, START, s16(demo[: 30 * RATE]), "{")[0]
+    other = ready | {"model": ready["model"] | {"id": "another", "evidence": "Other evidence."}}
+    estimates = [message for message in results if message["type"] == "estimate"]
+    idle = [final | {"cut_short": "idle"}, error | {"code": "idle"}]
+    scripted_server(page, server, [ready, *results, *idle], [], [], [other, *estimates[:2], final, error])
+    page.click("#record")
+    expect(page.locator("#problem")).to_have_text(error["message"])
+    expect(page.locator("#view")).to_contain_text("cut short (bad_message). This result covers its first 0:30.")
+    expect(page.locator("#score")).to_have_text(SCORE)
+    expect(page.locator("#evidence")).to_have_text("Model another. Other evidence.")
+    assert len(page.locator(".line").get_attribute("points").split()) == 3
+    with page.expect_download() as download:
+        page.click("#save")
+    download.value.save_as(tmp_path / "saved.wav")
+    assert np.abs(load_file(tmp_path / "saved.wav")).max() > 0.01
 
 
 def test_chromes_own_webm_is_read_to_its_end(page, server):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from madle.errors import MadleError
 from madle.stream.engine import Engine
 from madle.stream.engine.runner import Runner
-from madle.stream.server.protocol import Protocol
+from madle.stream.server.protocol import Protocol, is_last
 from madle.stream.server.session import Session
 from tests.streams import END, START
 
@@ -67,7 +67,7 @@ def test_any_conversation_ends_in_one_final_or_error_and_no_score(engine, first,
             session = Session(runner, queue.put_nowait)
             for item in (first, *rest, json.dumps(END)):
                 session.receive(item)
-            while not received or received[-1]["type"] not in ("final", "error"):
+            while not received or not is_last(received[-1]):
                 received.append(await asyncio.wait_for(queue.get(), 20))
         assert queue.empty()
         return received

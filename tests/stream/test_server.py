@@ -5,18 +5,15 @@ import signal
 import socket
 import ssl
 import subprocess
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
 from websockets.exceptions import InvalidStatus
 
 from madle.stream.client import Client
-from madle.stream.engine import Engine
-from madle.stream.server.options import ServerOptions
-from madle.stream.server.server import Server
 from madle.support.files import ASSETS
-from tests.processes import ROOT, Served, refusal, run, serving, wait_until
+from tests.processes import ROOT, in_process, refusal, run, serving, wait_until
 from tests.speech import RATE, encoded, s16
 from tests.streams import END, START, assert_same, exchange, open_socket, rest, send, whole_pass
 
@@ -132,14 +129,6 @@ def test_token_tls_cap_and_quiet_logs(tmp_path, demo, needs):
     lines = log.read_text().splitlines()
     assert "sesame" not in log.read_text()
     assert {line.rpartition(" ended: ")[2] for line in lines[1:]} == {"unauthorized", "final"}
-
-
-@asynccontextmanager
-async def in_process(model, **options):
-    with socket.create_server(("127.0.0.1", 0)) as bound:
-        bound.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4096)
-        async with Server(Engine(model, max_streams=4), ServerOptions(**options)).listening(bound):
-            yield Served(bound.getsockname()[1])
 
 
 def test_time_limits_and_keepalive(bundled):
