@@ -16,18 +16,21 @@ def score_file(
     model: Checkpoint,
     *,
     channel: Channel = "mix",
+    track: int | None = None,
     solo: bool = False,
     interviewer: str | Path | None = None,
     turns: str | Path | None = None,
     participant: str | None = None,
     history: bool = False,
+    notes: list[str] | None = None,
 ) -> list[Result]:
     """The messages for a file: just `final`, or with `history` also all that a stream would get before it.
 
     Give at most one of `solo`, `interviewer` (a file with that voice alone) and `turns` (a transcript or
-    RTTM file, in which `participant` is the name to keep).
+    RTTM file, in which `participant` is the name to keep). What had to be corrected is added to `notes`.
     """
     sample = Path(interviewer) if interviewer else None
-    speakers = Speakers(solo, sample, Source(Path(turns)) if turns else None, participant)
-    updates = hear_recording(read_file(path, channel), Path(path).name, speakers, model.front_end, notes=[])
+    speakers = Speakers(solo, sample, Source(Path(turns)) if turns else None, participant, bool(participant))
+    notes = [] if notes is None else notes
+    updates = hear_recording(read_file(path, channel, track, notes), Path(path).name, speakers, model.front_end, notes)
     return score_updates(updates, model, history)

@@ -51,6 +51,8 @@ def decode(
     except (av.FFmpegError, ValueError) as error:
         damaged = f"the audio cannot be read after {clock.seconds:.0f} s; export it again"
         raise MadleError(damaged if clock.seconds else NOT_AUDIO, "bad_audio") from error
+    except OSError as error:
+        raise MadleError(f"cannot be read ({error.strerror or error})", "bad_audio") from error
     if notes is not None:
         notes += dict.fromkeys(own_notes + clock.notes())
 

@@ -1,27 +1,29 @@
 """`madle corpus`, and the reading of a corpus that other commands share."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 if TYPE_CHECKING:
-    from madle.corpora.records import Corpus
+    from madle.corpora.records import Corpus, Note
 
 corpus_argument = click.argument("path", metavar="CORPUS", type=click.Path(path_type=Path))
 
 
 def tell_notes(corpus: "Corpus", kinds: Sequence[str] = ("left out",), err: bool = True) -> None:
+    print_notes((note for kind in kinds for note in corpus.notes if note.kind == kind), err)
+
+
+def print_notes(notes: Iterable["Note"], err: bool = True) -> None:
     """Notes that say the same share a line."""
-    for kind in kinds:
-        subjects: dict[str, list[str]] = {}
-        for note in corpus.notes:
-            if note.kind == kind:
-                subjects.setdefault(note.text, []).append(note.subject)
-        for text, names in subjects.items():
-            click.echo(f"{kind.capitalize()}: {', '.join(names)}: {text}", err=err)
+    subjects: dict[tuple[str, str], list[str]] = {}
+    for note in notes:
+        subjects.setdefault((note.kind, note.text), []).append(note.subject)
+    for (kind, text), names in subjects.items():
+        click.echo(f"{kind.capitalize()}: {', '.join(names)}: {text}", err=err)
 
 
 @click.command()

@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from madle.commands import shell
+from madle.commands.data import print_notes
 from madle.errors import MadleError
 from madle.results.describe import as_cell, describe_score
 from madle.results.wording import HINTS
@@ -17,7 +18,7 @@ from madle.support.files import check_output
 COLUMNS = (
     *("path", "phq8", "interval_low", "interval_high", "severity_low", "severity_high", "validated", "notice"),
     *("audio_seconds", "speech_seconds", "pause_share", "mean_pause_seconds", "median_pitch_hz"),
-    *("pitch_variability_semitones", "quality", "reason", "error"),
+    *("pitch_variability_semitones", "quality", "reason", "error", "notes"),
 )
 
 
@@ -27,6 +28,7 @@ COLUMNS = (
 @click.option("--json", "as_json", is_flag=True, help="A `final` message for each file, one a line.")
 @click.option("--csv", "as_csv", is_flag=True, help="A row for each file.")
 @shell.channel_option
+@shell.track_option
 @shell.solo_option
 @shell.interviewer_option
 @click.option("--turns", type=shell.EXISTING_FILE, help="A transcript or RTTM file that says who speaks when.")
@@ -43,53 +45,59 @@ def score(
     report: Path | None,
     label: str | None,
     force: bool,
-    **who: Any,
+    **options: Any,
 ) -> None:
     """Score recordings. - is standard input."""
     shell.at_most_one(json=as_json, csv=as_csv)
-    shell.at_most_one(**{name: who[name] for name in ("solo", "interviewer", "turns")})
+    shell.at_most_one(**{name: options[name] for name in ("solo", "interviewer", "turns")})
     if report and len(files) > 1:
         raise MadleError("--report describes one recording; give one file")
-    if who["turns"] and len(files) > 1 and who["turns"].suffix.lower() != ".rttm":
+    if options["turns"] and len(files) > 1 and options["turns"].suffix.lower() != ".rttm":
         raise MadleError("a transcript describes one recording; give one file with --turns")
     if report:
         check_output(report, force)
 
     from madle.checkpoint import Checkpoint
+    from madle.corpora.records import Note
     from madle.results import messages
     from madle.scoring import score_file
 
     checkpoint = Checkpoint.load(model)
     ready = messages.ready(checkpoint)
+    options |= {"channel": "mix" if channel is None else channel, "history": bool(report)}
     table = csv.DictWriter(sys.stdout, COLUMNS, extrasaction="ignore")
     if as_csv:
         table.writeheader()
     failures = 0
     for path in files:
+        history = []
+        notes: list[str] = []
         try:
-            history = score_file(
-                path, checkpoint, channel="mix" if channel is None else channel, history=bool(report), **who
-            )
-            result = {"path": path, **history[-1]}
-            if report:
-                from madle.results.report import write_report
-
-                write_report(report, [ready, *history], label or Path(path).name)
+            history = score_file(path, checkpoint, notes=notes, **options)
+            result = {"path": path, **history[-1], "notes": notes}
+            print_notes(Note("corrected", path, text) for text in notes)
         except MadleError as error:
             failures += 1
             result = {"path": path, **messages.error(error), "error": str(error)}
             click.echo(f"madle: {path}: {error}", err=True)
         if as_csv:
             table.writerow(_row(result))
+            sys.stdout.flush()  # a kill must not lose the rows that are done
         else:
             click.echo(json.dumps(result) if as_json else f"{path}: {_words(result)}")
+        if report and history:  # after the score, which a full disk must not lose
+            from madle.results.report import write_report
+
+            write_report(report, [ready, *history], label or Path(path).name)
     if not (as_json or as_csv) and failures < len(files):
         click.echo(ready["model"]["evidence"], err=True)
     sys.exit(1 if failures else 0)
 
 
 def _row(result: dict[str, Any]) -> dict[str, Any]:
-    row = {**result, **(result.get("voice") or {}), "quality": " ".join(result.get("quality", ()))}
+    row = {**result, **(result.get("voice") or {})}
+    row["quality"] = " ".join(result.get("quality", ()))
+    row["notes"] = " | ".join(result.get("notes", ()))
     for name in ("interval", "severity"):
         row[f"{name}_low"], row[f"{name}_high"] = result.get(name) or (None, None)
     return {name: as_cell(value) for name, value in row.items()}

@@ -7,9 +7,16 @@ from madle.corpora.eatd import read_eatd
 from madle.corpora.manifest import read_manifest
 from madle.corpora.records import Corpus, Folder
 from madle.errors import MadleError
+from madle.support.files import check_inputs
 
 
 def read_corpus(path: Path) -> Corpus:
+    corpus = _read(path)
+    check_inputs(corpus.files())
+    return corpus
+
+
+def _read(path: Path) -> Corpus:
     if not path.exists():
         raise MadleError(f"{path} does not exist; name a manifest file or a corpus folder")
     if path.is_file():

@@ -36,6 +36,7 @@ def read_daic(folder: Folder) -> Corpus | None:
         if name not in folder.by_name:
             corpus.notes.append(Note("left out", f"the {split} split", f"its scores are in {name}, which is missing"))
             continue
+        corpus.tables.append(folder.by_name[name])
         for row in read_table(Source(folder.by_name[name]), COLUMNS, ("id", "score")):
             speaker = f"{row.number('id'):.0f}"
             corpus.claim(f"speaker {speaker}", split, row.where)
@@ -51,7 +52,7 @@ def read_daic(folder: Folder) -> Corpus | None:
 
 def _add(corpus: Corpus, folder: Folder, speaker: str, split: str, row: Row) -> None:
     score = row.score()
-    if row["binary"] and row.number("binary") != (score >= 10):
+    if row.given("binary") and row.number("binary") != (score >= 10):
         corpus.notes.append(
             Note("corrected", speaker, f"its binary label contradicts its score of {score:g}, which is used")
         )
@@ -66,4 +67,5 @@ def _add(corpus: Corpus, folder: Folder, speaker: str, split: str, row: Row) -> 
 
     audio = find(f"{speaker}_AUDIO.wav")
     turns = find(f"{speaker}_{'TRANSCRIPT' if corpus.name == 'DAIC-WOZ' else 'Transcript'}.csv")
-    corpus.recordings.append(Recording(speaker, split, score, (audio,), row["gender"].lower() or None, turns))
+    gender = row["gender"].lower() if row.given("gender") else None
+    corpus.recordings.append(Recording(speaker, split, score, (audio,), gender, turns))

@@ -27,6 +27,7 @@ def read_eatd(folder: Folder) -> Corpus | None:
             corpus.notes.append(Note("left out", speaker, f"it has no {'new_label.txt' if answers else 'answers'}"))
             continue
         corpus.notes += [Note("noticed", speaker, f"it has no {name}") for name in ANSWERS if name not in files]
+        corpus.tables.append(files["new_label.txt"].path)
         where = f"{speaker}/new_label.txt"
         index = parse_number(read_text(files["new_label.txt"]).strip(), "SDS index", where)
         if not 25 <= index <= 100:

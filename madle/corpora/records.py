@@ -12,9 +12,12 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import IO, Literal
 
+from madle.corpora.names import folded
 from madle.errors import MadleError
 
 SPLITS = ("train", "dev", "test")
+
+First = Literal["interviewer", "participant"]
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,24 @@ class Recording:
     audio: tuple[Source, ...]  # heard one after another
     gender: str | None = None
     turns: Source | None = None
+    participant: str | None = None  # the name to keep in `turns`
+    channel: int | None = None  # the participant's; None mixes them all
+    track: int | None = None
+    interviewer: Path | None = None  # a sample of that voice
+    first: First | None = None  # who speaks first
+
+    @property
+    def sources(self) -> list[Source]:
+        sample = Source(self.interviewer) if self.interviewer else None
+        return [source for source in (*self.audio, self.turns, sample) if source]
+
+    def facts(self) -> list[object]:
+        """All that decides what is heard of it, as plain values. This reads its files."""
+        facts: list[object] = [source.digest() for source in self.sources]
+        facts += [len(self.audio), bool(self.interviewer), self.channel, self.track, self.first]
+        if self.turns:  # its reader, its corrections and the participant all go by names
+            facts += [self.turns.name, self.audio[0].name, self.speaker, self.participant]
+        return facts
 
 
 @dataclass(frozen=True)
@@ -94,16 +115,20 @@ class Corpus:
     notes: list[Note] = field(default_factory=list)
     terms: str = ""
     scale: str = "PHQ-8, as the corpus gives it"
+    tables: list[Path] = field(default_factory=list)  # the manifest or the label files
 
     def __post_init__(self) -> None:
         self._first_seen: dict[str, tuple[str, str]] = {}
+
+    def files(self) -> set[Path]:
+        return {*self.tables, *(source.path for recording in self.recordings for source in recording.sources)}
 
     def split_to_report(self, wanted: str | None) -> str:
         return wanted or ("test" if any(recording.split == "test" for recording in self.recordings) else "all")
 
     def claim(self, subject: str, split: str, where: str) -> None:
         """Refuse a speaker or a file that is on both sides of a split. `where` names the row."""
-        first_split, first_row = self._first_seen.setdefault(subject.casefold(), (split, where))
+        first_split, first_row = self._first_seen.setdefault(folded(subject), (split, where))
         if first_split != split:
             raise MadleError(f"{where}: {subject} is in {split}, but also in {first_split} ({first_row}); keep one")
 

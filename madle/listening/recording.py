@@ -9,11 +9,11 @@ from madle.audio.blocks import NOTHING
 from madle.audio.container import load_file
 from madle.audio.grid import BLOCK, BLOCK_SECONDS, SAMPLE_RATE, Floats, FrontEndConfig
 from madle.corpora.records import Source
-from madle.corpora.turns import participant_spans
+from madle.corpora.turns import read_transcript
 from madle.errors import MadleError
 from madle.listening.listener import Listener, Update
 from madle.listening.pipeline import listen
-from madle.speakers.marks import Mark, Marks, Span, as_lead, marks_from_spans
+from madle.speakers.marks import Mark, Marks, as_lead, marks_from_spans
 
 SHORTEST_SAMPLE, LONGEST_SAMPLE = 2 * SAMPLE_RATE, 120 * SAMPLE_RATE
 
@@ -26,10 +26,13 @@ class Speakers:
     interviewer: Path | None = None  # a file with that voice alone
     turns: Source | None = None  # a transcript or RTTM file
     participant: str | None = None  # the name to keep in `turns`
+    insist: bool = False  # on that name; a manifest's id for the participant need not be in `turns`
 
     def __post_init__(self) -> None:
         if self.solo + bool(self.interviewer) + bool(self.turns) > 1:
             raise MadleError("give only one of --solo, --interviewer and --turns")
+        if self.insist and not self.turns:
+            raise MadleError("--participant names a speaker in a transcript; give that with --turns")
 
 
 def load_sample(path: Path) -> Floats:
@@ -46,18 +49,18 @@ def hear_recording(
     """`chunks` are the audio at 16 kHz of the file called `name`. What had to be corrected is added to `notes`."""
     lead = NOTHING
     marks: list[Mark] = []
-    spans: list[Span] = []
+    transcript = None
     if speakers.solo:
         marks = [(0.0, "participant")]
     elif speakers.interviewer:
         lead = load_sample(speakers.interviewer)
         marks = [(0.0, "interviewer"), (len(lead) // BLOCK * BLOCK_SECONDS, "auto")]
     elif speakers.turns:
-        spans, corrections = participant_spans(speakers.turns, name, speakers.participant)
-        marks = marks_from_spans(spans)
-        notes += corrections
+        transcript = read_transcript(speakers.turns, name, speakers.participant, speakers.insist)
+        marks = marks_from_spans(transcript.spans)
+        notes += transcript.corrections
 
     for update in listen(chain([lead], chunks), Listener(front_end, Marks(marks), len(lead) // BLOCK)):
-        if update.ending and (late := sum(end > update.audio_seconds + 0.01 for _, end in spans)):
-            notes.append(f"cut turns that run past the end of the audio ({late})")
+        if update.ending and transcript:
+            notes += transcript.fit(update.audio_seconds)
         yield update

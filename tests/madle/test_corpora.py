@@ -1,16 +1,20 @@
 import json
+import re
 import zipfile
+from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from madle.audio.grid import FrontEndConfig
 from madle.corpora import read_corpus
 from madle.corpora.features import load_examples
-from madle.corpora.records import SPLITS, Source
+from madle.corpora.hearing import recording_chunks
+from madle.corpora.records import SPLITS, Recording, Source
 from madle.corpora.turns import participant_spans
 from madle.errors import MadleError
 from tests.processes import refusal, run, serving
-from tests.speech import RATE, write_wav
+from tests.speech import RATE, adult, write_wav
 from tests.streams import END, exchange
 from tests.trees import build_daic, build_edaic
 
@@ -64,6 +68,78 @@ def test_manifests_as_spreadsheets_save_them(tmp_path, text):
 def test_a_bad_manifest_names_the_row(tmp_path, text, cause):
     with pytest.raises(MadleError, match=cause):
         manifest(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [("007", "7"), ("P01", "p1"), ("12", "12.0"), ("Jos\u00e9", "Jose\u0301"), ("Ann Lee", "Ann\u00a0Lee")],
+)
+def test_one_person_in_two_spellings(tmp_path, first, second):
+    text = CLEAN.replace("007", second).replace("Zoë", first)
+    with pytest.raises(MadleError, match="is in test, but also in train"):
+        manifest(tmp_path, text)
+    assert [r.speaker for r in manifest(tmp_path, text.replace("test", "train")).recordings] == [first, first]
+
+
+@pytest.mark.parametrize(("first", "second"), [("10", "1"), ("1.01", "1.1"), ("101", "11"), ("Na", "Nan")])
+def test_two_people_with_similar_ids(tmp_path, first, second):
+    recordings = manifest(tmp_path, CLEAN.replace("007", second).replace("Zoë", first)).recordings
+    assert [r.speaker for r in recordings] == [first, second]
+
+
+@pytest.mark.parametrize("written", ["Cl\u00ednica/Jos\u00e9.wav", "cl\u00ednica\\JOS\u00c9.WAV"])
+def test_a_path_as_another_system_spells_it(tmp_path, written):
+    (folder := tmp_path / "Cli\u0301nica").mkdir()
+    (folder / "Jose\u0301.wav").write_text("it")
+    assert manifest(tmp_path, f"path,score\n{written},3\n").recordings[0].audio[0].path.read_text() == "it"
+
+
+@pytest.mark.parametrize("code", ["", "NA", "N/A", "#N/A", "nan", "NULL", "UNK", "-999", "."])
+def test_missing_is_missing(tmp_path, code):
+    header = "path,score,gender,turns,channel,track,interviewer,first\n"
+    (found,) = manifest(tmp_path, f"{header}a.wav,3{f',{code}' * 6}\n").recordings
+    assert found == Recording("a.wav", "train", 3, (Source(tmp_path / "a.wav"),))
+    with pytest.raises(MadleError, match="row 2: the speaker is empty"):
+        manifest(tmp_path, CLEAN.replace("Zoë", code).replace("007", code))
+
+
+def test_rows_of_descriptions_and_totals_are_skipped_and_named(tmp_path):
+    qualtrics = 'Recording file,PHQ-8 total\n"{""ImportId"":""QID1""}","{""ImportId"":""QID2""}"\n'
+    corpus = manifest(tmp_path, f"path,score\n{qualtrics}a.wav,10\nb.wav,20\nTotal,30\nMean:,15\n")
+    assert [recording.score for recording in corpus.recordings] == [10, 20]
+    assert [re.search(r"row (\d)", note.text)[1] for note in corpus.notes] == ["2", "3", "6", "7"]
+    with pytest.raises(MadleError, match="row 2: there is no file"):
+        manifest(tmp_path, "path,score\ngone.wav,NA\na.wav,10\n")
+
+
+def test_the_optional_columns(tmp_path):
+    header = "path,score,Channel,Track,Interviewer,First\n"
+    one, other = manifest(tmp_path, f"{header}a.wav,3,1,2.0,b.wav,\na.wav,9,0,2,,Participant\n").recordings
+    assert (one.channel, one.track, one.interviewer, one.first) == (1, 2, tmp_path / "b.wav", None)
+    assert (other.channel, other.interviewer, other.first) == (0, None, "participant")
+    assert one.facts() != replace(one, track=0).facts()
+    for cells, cause in {"left,,,": "channel", ",1.5,,": "track", ",,Dr Who,": "sample", ",,,me": "first"}.items():
+        with pytest.raises(MadleError, match=f"row 2: .*{cause}"):
+            manifest(tmp_path, f"{header}a.wav,3,{cells}\n")
+
+
+def test_a_workbook_reads_as_its_csv_does(tmp_path):
+    import openpyxl
+
+    expected = manifest(tmp_path, CLEAN).recordings
+    book = openpyxl.Workbook()
+    book.active.append(["About this study"])
+    sheet = book.create_sheet()
+    for row in [CLEAN.split()[0].split(","), ["a.wav", "Zoë", "train", 7.5, "f"], ["b.wav", "007", "test", 12, "m"]]:
+        sheet.append(row)
+    book.save(tmp_path / "list.xlsx")
+    assert read_corpus(tmp_path / "list.xlsx").recordings == expected
+
+
+def test_a_manifests_channel_is_the_one_heard(tmp_path):
+    write_wav(tmp_path / "two.wav", np.stack([adult(0)[: 3 * RATE], adult(1)[: 3 * RATE]], 1))
+    (recording,) = manifest(tmp_path, "path,score,channel\ntwo.wav,3,1\n").recordings
+    np.testing.assert_allclose(np.concatenate(list(recording_chunks(recording, []))), adult(1)[: 3 * RATE], atol=1e-4)
 
 
 def test_the_same_audio_under_two_names_may_not_cross_a_split(tmp_path, demo):
