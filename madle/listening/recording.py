@@ -6,16 +6,14 @@ from itertools import chain
 from pathlib import Path
 
 from madle.audio.blocks import NOTHING
-from madle.audio.container import load_file
-from madle.audio.grid import BLOCK, BLOCK_SECONDS, SAMPLE_RATE, Floats, FrontEndConfig
+from madle.audio.grid import BLOCK, BLOCK_SECONDS, Floats, FrontEndConfig
 from madle.corpora.records import Source
 from madle.corpora.turns import read_transcript
 from madle.errors import MadleError
 from madle.listening.listener import Listener, Update
 from madle.listening.pipeline import listen
-from madle.speakers.marks import Mark, Marks, as_lead, marks_from_spans
-
-SHORTEST_SAMPLE, LONGEST_SAMPLE = 2 * SAMPLE_RATE, 120 * SAMPLE_RATE
+from madle.speakers.marks import Mark, Marks, marks_from_spans
+from madle.speakers.sample import load_sample
 
 
 @dataclass(frozen=True)
@@ -33,14 +31,6 @@ class Speakers:
             raise MadleError("give only one of --solo, --interviewer and --turns")
         if self.insist and not self.turns:
             raise MadleError("--participant names a speaker in a transcript; give that with --turns")
-
-
-def load_sample(path: Path) -> Floats:
-    """A sample of the interviewer's voice, as the lead of a stream."""
-    sample = load_file(path)
-    if len(sample) < SHORTEST_SAMPLE:
-        raise MadleError(f"{path} is under 2 s long; give about 10 s of the interviewer alone")
-    return as_lead(sample[:LONGEST_SAMPLE])
 
 
 def hear_recording(
