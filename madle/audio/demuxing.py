@@ -20,24 +20,33 @@ FORMATS = (
     "matroska,webm,mov,mp4,m4a,3gp,avi,asf,flv,live_flv,mpeg,mpegts,mxf"
 )
 
+MP4 = rb"\0\0\0.ftyp"
 # How the formats begin whose readers need to seek, and which end where their header says.
-INDEXED = [
-    re.compile(opening, re.DOTALL)
-    for opening in (
-        rb"\0\0\0.ftyp",
-        rb"FORM....AIF[FC]",
-        rb"RIFF....AVI ",
-        rb"caff\0\x01\0\0",
-        rb"riff\x2e\x91\xcf\x11",  # Wave64
-        rb"\x30\x26\xb2\x75\x8e\x66\xcf\x11",  # ASF
-        rb"MAC .\x0f",  # Monkey's Audio
-        rb"TTA1\x01\0",
-    )
-]
-MP4 = INDEXED[0]
-FRAGMENTED_WITHIN = 4096  # bytes
+INDEXED = (
+    MP4,
+    rb"FORM....AIF[FC]",
+    rb"RIFF....AVI ",
+    rb"caff\0\x01\0\0",
+    rb"riff\x2e\x91\xcf\x11",  # Wave64
+    rb"\x30\x26\xb2\x75\x8e\x66\xcf\x11",  # ASF
+    rb"MAC .\x0f",  # Monkey's Audio
+    rb"TTA1\x01\0",
+)
+# How those begin that are read front to back. Their readers would stop at a second header, or mistake what follows it.
+HEADED = (
+    rb"OggS\0\x02",
+    rb"\x1a\x45\xdf\xa3(?:[\x80-\xff]\x42[\x82\x86\xf7]|\x01\0{6})",  # Matroska and WebM
+    rb"fLaC[\0\x80]\0\0\x22",
+    rb"FLV\x01.\0\0\0\x09",
+    rb"#!AMR(?:\n|-WB)",
+    rb"NIST_1A\n",
+    rb"\.snd\0\0\0",
+)
+SHORTEST_FILE = 512  # bytes, within which Ogg opens each of its tracks in the same way
+FRAGMENTED_WITHIN = 4096
 LONGEST_PADDING = 2**16
 MOST_HELD = 2 * 2**30  # of a piped file that cannot be read as it arrives
+OTHER_FORMAT = re.compile(b"|".join([rb"RIFF....WAVE", *HEADED]), re.DOTALL)
 AAC_FRAME = re.compile(rb"\xff[\xf0\xf1\xf8\xf9]")
 
 
@@ -49,7 +58,7 @@ class Part:
     reopen: Callable[[], Any] | None = None  # gives a container of its own, unless the bytes can be read only once
     # Whoever reads the part keeps these up to date.
     read_to: int = 0  # the end of the last packet
-    gave_up: bool = False  # on finding another packet
+    gave_up: bool = False  # much of its end could not be read
 
 
 def open_parts(source: Any, notes: list[str]) -> Iterator[Part]:
@@ -57,19 +66,24 @@ def open_parts(source: Any, notes: list[str]) -> Iterator[Part]:
     stream = Lookahead(source.read)
     opening = stream.peek(OPENING_BYTES)
     options = _options_for(opening)
-    indexed = next((pattern for pattern in INDEXED if pattern.match(opening)), None)
+    indexed, headed = _matching(INDEXED, opening), _matching(HEADED, opening)
+    if _matching([MP4], opening) and b"mvex" in stream.peek(FRAGMENTED_WITHIN):  # as browsers record it, with no index
+        indexed, headed = None, indexed
     seekable = hasattr(source, "seekable") and source.seekable()
     if peek_header(stream):
         large_packets = {"max_size": str(PIECE)} if seekable else {}  # they are faster, but a pipe would wait for them
         yield from _streamed_parts(wav_parts(stream, notes), {"ignore_length": "1"} | large_packets)
-    elif indexed is MP4 and b"mvex" in stream.peek(FRAGMENTED_WITHIN):  # as browsers record it, with no index
-        yield from _streamed_parts(_fragmented_files(stream), options)
-    elif seekable:
-        yield from _file_parts(source, indexed, options)
     elif indexed:
-        yield from _file_parts(_held(stream), indexed, options)
+        yield from _indexed_parts(source if seekable else _held(stream), indexed)
+    elif seekable:
+        yield from _file_parts(source, headed, options)
     else:
-        yield from _streamed_parts([stream], options)
+        yield from _streamed_parts(_split(stream, headed) if headed else [stream], options)
+
+
+def _matching(openings: Iterable[bytes], start: bytes) -> re.Pattern[bytes] | None:
+    patterns = (re.compile(opening, re.DOTALL) for opening in openings)
+    return next((pattern for pattern in patterns if pattern.match(start)), None)
 
 
 def _options_for(opening: bytes) -> dict[str, str]:
@@ -88,9 +102,9 @@ def _streamed_parts(files: Iterable[Lookahead], options: dict[str, str]) -> Iter
             yield Part(container)
 
 
-def _fragmented_files(stream: Lookahead) -> Iterator[Lookahead]:
-    while stream.peek(OPENING_BYTES):
-        pieces = chain([stream.read(OPENING_BYTES)], stream.read_until(MP4, b"\0"))
+def _split(stream: Lookahead, opening: re.Pattern[bytes]) -> Iterator[Lookahead]:
+    while start := stream.peek(SHORTEST_FILE):
+        pieces = chain([stream.read(len(start))], stream.read_until(opening, start[:1]))
         yield Lookahead.over(pieces)
         for _ in pieces:  # whatever FFmpeg left unread
             pass
@@ -111,24 +125,37 @@ def _held(stream: Lookahead) -> io.BytesIO:
     return held
 
 
-def _file_parts(file: Any, indexed: re.Pattern[bytes] | None, options: dict[str, str]) -> Iterator[Part]:
+def _file_parts(file: Any, opening: re.Pattern[bytes] | None, options: dict[str, str]) -> Iterator[Part]:
     start: int | None = 0
     while start is not None:
-        reopen = partial(_open_from, file, start, options)
+        end = _find(file, opening, start + SHORTEST_FILE) if opening else None
+        reopen = partial(_open_span, file, start, end, options)
+        with reopen() as container:
+            yield Part(container, reopen)
+        start = end
+
+
+def _indexed_parts(file: Any, opening: re.Pattern[bytes]) -> Iterator[Part]:
+    """Such a file may hold others, as pictures, so the next is looked for only after its last packet."""
+    start: int | None = 0
+    while start is not None:
+        reopen = partial(_open_span, file, start, None, {})
         with reopen() as container:
             part = Part(container, reopen)
             yield part
             samples_only = container.format.name in ("aiff", "caf", "w64")
-        if not (indexed and part.read_to):
+        if not part.read_to:
             return
         end = start + part.read_to
-        start = _find(file, indexed, end)
+        start = _find(file, opening, end)
+        if start is None and _find(file, OTHER_FORMAT, end) is not None:
+            raise MadleError("files of different formats are joined here; give them apart", "bad_audio")
         if start is None and samples_only:
             _check_no_samples_follow(file, end)
 
 
-def _open_from(file: Any, start: int, options: dict[str, str]) -> Any:
-    return _open(_Tail(file, start), **options)
+def _open_span(file: Any, start: int, end: int | None, options: dict[str, str]) -> Any:
+    return _open(_Span(file, start, file.seek(0, io.SEEK_END) if end is None else end), **options)
 
 
 def _find(file: Any, opening: re.Pattern[bytes], start: int) -> int | None:
@@ -149,19 +176,19 @@ def _check_no_samples_follow(file: Any, end: int) -> None:
         raise MadleError("the header states less audio than the file holds; export it again", "bad_audio")
 
 
-class _Tail:
-    """A file from `start` on, as if it began there. It keeps its own place, so that several can share the file."""
+class _Span:
+    """Some bytes of a file, as if they were all of it. It keeps its own place, so that several can share the file."""
 
-    def __init__(self, file: Any, start: int) -> None:
-        self._file, self._start, self._place = file, start, 0
-        self._size = file.seek(0, io.SEEK_END) - start
+    def __init__(self, file: Any, start: int, end: int) -> None:
+        self._file, self._start, self._size = file, start, end - start
+        self._place = 0
         self.name = str(getattr(file, "name", ""))  # formats with no header are known by their suffix
 
     def read(self, size: int) -> bytes:
         if self._place >= self._size:
             return b""
         self._file.seek(self._start + self._place)
-        data: bytes = self._file.read(size)
+        data: bytes = self._file.read(min(size, self._size - self._place))
         self._place += len(data)
         return data
 

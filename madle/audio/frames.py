@@ -9,6 +9,7 @@ from madle.audio.demuxing import Part
 
 BARE_FORMATS = ("mp3", "aac")  # frame after frame, with no timestamps
 MOST_FAILURES = 20_000  # of the demuxer in a row; in a pipe, each may skip as little as 32 bytes
+LONGEST_BROKEN_END = 2**14  # bytes; a recording that was cut off ends in one broken packet
 STRAY = 1.0  # seconds between timestamps, from which the next frame must confirm a jump
 
 
@@ -28,17 +29,21 @@ def timed_frames(part: Part, stream: Any) -> Iterator[Timed]:
 def _packets(part: Part, stream: Any) -> Iterator[tuple[Any, list[Any] | None]]:
     """Each packet with its frames, or with None if it is damaged."""
     failures = 0
+    unread = 0  # bytes of packets since the last that gave audio
     while failures < MOST_FAILURES:
         try:
             for packet in part.container.demux(stream):
-                failures = 0
-                if packet.pos is not None and packet.size:
-                    part.read_to = packet.pos + packet.size
+                if size := packet.size:  # the last packet is empty, and only flushes the decoder
+                    failures = 0
+                    part.read_to = max(part.read_to, (packet.pos or 0) + size)
                 try:
                     frames = packet.decode()
                 except av.FFmpegError:
                     frames = None
+                if size:
+                    unread = unread + size if frames is None else 0
                 yield packet, frames
+            part.gave_up = unread > LONGEST_BROKEN_END or failures > 1
             return
         except av.FFmpegError:
             failures += 1

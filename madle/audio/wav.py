@@ -17,6 +17,7 @@ LONGEST_HEADER = 16 * 2**20  # tags may hold a picture
 UNKNOWN_SIZES = (0, 0xFFFFFFFF)
 TAG = re.compile(rb"\0?(LIST|list|id3 |ID3|TAG|APET|JUNK|junk|cue |bext|iXML|axml|smpl|_PMX)")
 ANY_CHUNK = re.compile(rb"\0?[\w ]{4}")
+LONGEST_TAG = 2**16
 LEAST_EXTRA = 4096  # fewer bytes after the stated end are padding
 
 
@@ -85,8 +86,9 @@ def _samples(stream: Lookahead, header: Header, notes: list[str]) -> Iterator[by
     after = stream.peek(LEAST_EXTRA)
     is_trailer = TAG.match(after) or (header.trailer_bytes >= 8 and ANY_CHUNK.match(after))
     if is_trailer or len(after) < LEAST_EXTRA or OPENING.search(after):
-        for _ in stream.read_until(OPENING, b"R"):
-            pass
+        skipped = sum(map(len, stream.read_until(OPENING, b"R")))
+        if skipped > max(0, header.trailer_bytes) + LONGEST_TAG:
+            notes.append(f"left unread {skipped // 1024} KB after the WAV file's end, which may be another recording")
     else:
         notes.append("read on past the length that the WAV header states")
         yield from stream.read_until(OPENING, b"R")

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from madle.corpora.names import find_file, folded, person_key
 from madle.corpora.records import SPLITS, Corpus, First, Note, Recording, Source
-from madle.corpora.tables import Row, as_number, read_table, without_asides
+from madle.corpora.tables import Row, as_number, plain_heading, read_table, without_asides
 from madle.errors import MadleError
 
 LABELS = ("path", "score", "speaker", "split", "gender")
-OPTIONS = ("turns", "participant", "channel", "track", "interviewer", "first")
-COLUMNS = {name: [name] for name in (*LABELS, *OPTIONS)}
+OPTIONS = ("turns", "turns_speaker", "channel", "track", "interviewer", "first")
+COLUMNS = {name: [plain_heading(name)] for name in (*LABELS, *OPTIONS)}
 SPLIT_NAMES = {"training": "train", "val": "dev", "valid": "dev", "validation": "dev", "testing": "test"}
 GENDER_NAMES = {"male": "m", "female": "f"}
 FIRSTS: dict[str, First] = {"interviewer": "interviewer", "participant": "participant"}
@@ -72,7 +72,7 @@ def _recording(folder: Path, row: Row) -> Recording:
         (audio,),
         gender=GENDER_NAMES.get(gender, gender) or None,
         turns=Source(_file(folder, row, "turns")) if row.given("turns") else None,
-        participant=row.given("participant") if row.given("turns") else None,
+        participant=row.given("turns_speaker"),
         channel=None if row["channel"].lower() == "mix" else _index(row, "channel"),
         track=_index(row, "track"),
         interviewer=_file(folder, row, "interviewer") if row.given("interviewer") else None,
@@ -85,10 +85,9 @@ def _file(folder: Path, row: Row, column: str) -> Path:
         return path
     if not row.given(column):
         raise MadleError(f"{row.where}: the {column} is missing; name a recording, or delete the row")
-    cure = "paths count from the manifest's folder"
     if column == "interviewer":
-        cure = f"this column is for a sample of the interviewer's voice, so rename it if it holds names; {cure}"
-    raise MadleError(f"{row.where}: there is no file {row[column]!r}; {cure}")
+        raise _wrong(row, column, "write the path of a sample of that voice, from the manifest's folder")
+    raise MadleError(f"{row.where}: there is no file {row[column]!r}; paths count from the manifest's folder")
 
 
 def _index(row: Row, column: str) -> int | None:
@@ -96,11 +95,15 @@ def _index(row: Row, column: str) -> int | None:
         return None
     number = as_number(row[column])
     if number is None or number < 0 or not number.is_integer():
-        raise MadleError(f"{row.where}: the {column} is {row[column]!r}; write its number, counted from 0")
+        raise _wrong(row, column, "write its number, counted from 0")
     return int(number)
+
+
+def _wrong(row: Row, column: str, cure: str) -> MadleError:
+    return MadleError(f"{row.where}: {column} is {row[column]!r}; {cure}, or rename a column that means something else")
 
 
 def _first(row: Row) -> First | None:
     if row.given("first") and row["first"].lower() not in FIRSTS:
-        raise MadleError(f"{row.where}: first is {row['first']!r}; write who speaks first, interviewer or participant")
+        raise _wrong(row, "first", "write who speaks first, interviewer or participant")
     return FIRSTS.get(row["first"].lower())

@@ -6,8 +6,9 @@ from pathlib import Path
 
 
 def folded(text: str) -> str:
-    """The same for any letter case, Unicode form and spacing."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    """The same for any letter case, Unicode form and spacing, with or without invisible characters."""
+    spaced = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    return "".join(filter(str.isprintable, spaced)).strip()
 
 
 def person_key(speaker: str) -> str:

@@ -41,7 +41,7 @@ class Transcript:
             _check_unit(self.name, self.ends, OTHER_UNIT * audio_seconds)
         if late := sum(end > audio_seconds + 0.01 for _, end in self.spans):
             return [f"cut turns that run past the end of the audio ({late})"]
-        if self.ends and max(self.ends) * OTHER_UNIT < audio_seconds:
+        if max(self.ends) * OTHER_UNIT < audio_seconds:
             return [f"the transcript covers only {max(self.ends):.0f} of {audio_seconds:.0f} s; are its times seconds?"]
         return []
 
@@ -56,6 +56,8 @@ def read_transcript(source: Source, audio_name: str, participant: str | None, in
     """`participant` is the name to keep if it is there, as a manifest's id may be. With `insist`, it must be."""
     notes: list[str] = []
     turns = read_turns(source, audio_name, notes)
+    if not turns:
+        raise MadleError(f"{source.name} holds no turns; give a transcript of this recording")
     _check_unit(source.name, [turn.end for turn in turns], MAX_SECONDS)
     speakers = {turn.speaker for turn in turns if turn.speaker}
     name = _participant_among(speakers, participant, insist, source.name, notes)
@@ -80,7 +82,7 @@ def read_transcript(source: Source, audio_name: str, participant: str | None, in
 
 
 def _check_unit(name: str, ends: Sequence[float], most: float) -> None:
-    if ends and median(ends) > most:
+    if median(ends) > most:
         cure = "if they are milliseconds, divide them by 1000, or call a table's columns start_ms and end_ms"
         raise MadleError(f"{name}: its times run to {max(ends):.0f}, far too late for this recording's seconds; {cure}")
 
@@ -111,7 +113,7 @@ def _participant_among(speakers: set[str], named: str | None, insist: bool, file
         if len(speakers) == 1:
             notes.append(f"took {listed}, the transcript's only speaker, for the participant")
         return candidates.pop()
-    cure = "say who the participant is with --participant, or with a manifest's participant column"
+    cure = "say who the participant is with --participant, or with a manifest's turns_speaker column"
     raise MadleError(f"{file} has turns of {listed}; {cure}")
 
 

@@ -25,12 +25,12 @@ def cache_folder(name: str) -> Path:
 def check_output(path: Path, force: bool) -> None:
     """Fail now, before any long work, if `path` may not or cannot be written.
 
-    Not even `force` lets it replace a file that the running command names elsewhere, or later passes to `check_inputs`.
+    Not even `force` lets it replace a file that the running command names elsewhere, or passes to `check_inputs`.
     """
     if path.is_dir():
         raise MadleError(f"{path} is a folder; name a file")
-    _refuse_same(path, _named_in_command(besides=path))
-    _outputs().append(path)
+    _refuse_same(path, [*_named_in_command(besides=path), *_of_command("inputs")])
+    _of_command("outputs").append(path)
     if path.exists() and not force:
         raise MadleError(f"{path} exists; choose another name, or add --force to replace it")
     try:
@@ -42,17 +42,18 @@ def check_output(path: Path, force: bool) -> None:
 def check_inputs(paths: Iterable[Path]) -> None:
     """For inputs that the command line does not name, such as a manifest's recordings."""
     inputs = list(paths)
-    for output in _outputs():
+    for output in _of_command("outputs"):
         if output.exists():
             _refuse_same(output, inputs)
+    _of_command("inputs").extend(inputs)
 
 
-def _outputs() -> list[Path]:
-    """Those of the running command."""
+def _of_command(kind: str) -> list[Path]:
+    """The inputs or outputs that the running command has had checked."""
     import click
 
     context = click.get_current_context(silent=True)
-    return context.meta.setdefault("madle.outputs", []) if context else []
+    return context.meta.setdefault(f"madle.{kind}", []) if context else []
 
 
 def _named_in_command(besides: Path) -> Iterator[Path]:

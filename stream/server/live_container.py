@@ -85,7 +85,7 @@ class LiveContainer:
         if self._undecoded > MOST_UNDECODED:
             return MadleError(f"{MOST_UNDECODED // 2**20} MiB arrived that gave no audio yet; {cure}", "bad_audio")
         if sum(other._undecoded for other in self._running.copy()) > MOST_UNDECODED_TOGETHER:
-            return MadleError(f"the server has no room to hold this file now; try later, or {cure}", "busy")
+            return MadleError(f"the server has no room to hold this file now; try later, or {cure}", "overloaded")
         return None
 
     def _run(self) -> None:

@@ -9,7 +9,7 @@ import pytest
 from madle.audio.grid import FrontEndConfig
 from madle.corpora import read_corpus
 from madle.corpora.features import load_examples
-from madle.corpora.hearing import recording_chunks
+from madle.corpora.hearing import hear_corpus_recording, recording_chunks
 from madle.corpora.records import SPLITS, Recording, Source
 from madle.corpora.turns import participant_spans
 from madle.errors import MadleError
@@ -72,7 +72,7 @@ def test_a_bad_manifest_names_the_row(tmp_path, text, cause):
 
 @pytest.mark.parametrize(
     ("first", "second"),
-    [("007", "7"), ("P01", "p1"), ("12", "12.0"), ("Jos\u00e9", "Jose\u0301"), ("Ann Lee", "Ann\u00a0Lee")],
+    [("007", "7"), ("P01", "p1"), ("12", "12.0"), ("Jos\u00e9", "Jose\u0301"), ("Ann Lee", "Ann\u00a0Lee\u200b")],
 )
 def test_one_person_in_two_spellings(tmp_path, first, second):
     text = CLEAN.replace("007", second).replace("Zoë", first)
@@ -121,6 +121,16 @@ def test_the_optional_columns(tmp_path):
     for cells, cause in {"left,,,": "channel", ",1.5,,": "track", ",,Dr Who,": "sample", ",,,me": "first"}.items():
         with pytest.raises(MadleError, match=f"row 2: .*{cause}"):
             manifest(tmp_path, f"{header}a.wav,3,{cells}\n")
+
+
+def test_a_manifest_names_the_participant_of_its_turns(tmp_path):
+    (tmp_path / "t.csv").write_text("start,end,speaker\n0,2,SPEAKER_00\n2,4,SPEAKER_01\n")
+    write_wav(tmp_path / "talk.wav", adult(0)[: 4 * RATE])
+    (recording,) = manifest(tmp_path, "path,score,turns,turns_speaker\ntalk.wav,3,t.csv,speaker_01\n").recordings
+    *_, last = hear_corpus_recording(recording, FrontEndConfig(), [])
+    assert last.ending.speech[0][0] >= 2
+    with pytest.raises(MadleError, match="none of Ann"):
+        list(hear_corpus_recording(replace(recording, participant="Ann"), FrontEndConfig(), []))
 
 
 def test_a_workbook_reads_as_its_csv_does(tmp_path):

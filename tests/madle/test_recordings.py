@@ -1,6 +1,7 @@
 """Recordings as recorders, networks and crashes leave them: each keeps all its audio, on its own clock."""
 
 import io
+import re
 import struct
 import subprocess
 
@@ -150,7 +151,7 @@ def test_damage_midway_is_noted_and_keeps_the_time(container, size, hear, speech
     assert "damaged" in notes
 
 
-@pytest.mark.parametrize("container", [name for name in CODECS if name != "flv"])
+@pytest.mark.parametrize("container", CODECS)
 def test_joined_files_are_heard_to_the_end(container, hear, speech):
     heard, notes = hear(saved(speech[: 5 * RATE], container) + saved(speech[5 * RATE :], container))
     assert_on_time(heard, speech, within=0.25)
@@ -171,11 +172,20 @@ def test_a_picture_between_joined_mp3_files_takes_no_time(hear, speech):
     assert_on_time(heard, speech, within=0.3)
 
 
-@pytest.mark.parametrize("container", ["wav", "mp3", "adts"])
+@pytest.mark.parametrize("container", ["wav", "mp3", "adts", "flac", "ogg", "webm", "flv", "mpegts", "mp4"])
 def test_the_rate_and_the_channels_may_change(container, hear, speech):
     first, second = np.split(speech, 2)
-    heard, _ = hear(saved(first, container, rate=44100) + saved(np.stack([second, second], 1), container, rate=48000))
+    heard, _ = hear(saved(first, container, rate=24000) + saved(np.stack([second, second], 1), container, rate=48000))
     assert_on_time(heard, speech, within=0.15)
+
+
+@pytest.mark.parametrize(("first", "second"), [("wav", "mp3"), ("mp3", "wav"), ("mp4", "wav"), ("aiff", "ogg")])
+def test_a_file_of_another_format_is_not_dropped_without_a_word(first, second, hear, speech):
+    try:
+        _, said = hear(saved(speech, first) + saved(speech, second, bit_rate=96_000))
+    except MadleError as error:
+        said = str(error)
+    assert re.search("left unread|too damaged to read after 12 s|different formats", said)
 
 
 def wav_header(size):

@@ -27,6 +27,6 @@ def read_turns(source: Source, audio_name: str, notes: list[str]) -> list[Turn]:
     if suffix not in READERS:
         return read_turn_table(source, notes)
     turns = READERS[suffix](source)
-    if not any(turn.speaker for turn in turns):  # so it covers the interviewer's speech too
+    if turns and not any(turn.speaker for turn in turns):  # so it covers the interviewer's speech too
         raise MadleError(f"{source.name} names no speakers; export it with their names, or use --interviewer instead")
     return turns
