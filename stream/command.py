@@ -19,7 +19,7 @@ SERVING = ("host", "port", "workers", "max_streams", "allow_origin", "tls_cert",
 EVERYWHERE = ("model", "compute", "token_file")
 ALLOWED = {
     "mic": (*WATCHING, *EVERYWHERE, "device", "backend"),
-    "file": (*WATCHING, *EVERYWHERE, "fast"),
+    "file": (*WATCHING, *EVERYWHERE, "fast", "track"),
     "demo": (*WATCHING, *EVERYWHERE, "fast"),
     "serve": (*SERVING, *EVERYWHERE),
 }
@@ -37,6 +37,7 @@ ALLOWED = {
 @shell.model_option
 @click.option("--url", help="Use a server, such as ws://127.0.0.1:8765/v1/stream.")
 @shell.channel_option
+@shell.track_option
 @shell.solo_option
 @shell.interviewer_option
 @click.option("--json", "as_json", is_flag=True, help="Print the protocol's messages in place of the monitor.")
@@ -98,6 +99,7 @@ def _serve(given: dict[str, Any]) -> None:
 
 
 def _watch(mode: str, given: dict[str, Any]) -> None:
+    from madle.audio.pcm import Channel
     from madle.speakers.sample import load_sample
     from madle.stream.monitor.interview import Mode
     from madle.stream.monitor.microphone import Microphone
@@ -120,8 +122,10 @@ def _watch(mode: str, given: dict[str, Any]) -> None:
         source, title = Source(microphone.open, microphone.stop), "Microphone"
     else:
         path = given["file"] or ASSETS / "demo.opus"
-        chunks = file_chunks(path, "mix" if given["channel"] is None else given["channel"], given["fast"])
-        source = Source(chunks, real_time=not given["fast"])
+        channel: Channel = "mix" if given["channel"] is None else given["channel"]
+        notes: list[str] = []
+        chunks = file_chunks(path, channel, given["track"], notes, given["fast"])
+        source = Source(chunks, real_time=not given["fast"], notes=notes)
         title = "Demo: a synthetic voice" if mode == "demo" else Path(path).name
 
     asks = mode == "mic" and not given["as_json"]

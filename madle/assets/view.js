@@ -69,6 +69,7 @@ export class View {
     if (!this.ready) return this.root.replaceChildren();
     const estimate = this.hidden ? null : this.standing;
     const hints = (this.last?.quality ?? []).map((flag) => this.ready.hints[flag] ?? flag);
+    hints.push(...(this.last?.notes ?? []).map((note) => `About the recording: ${note}.`));
     if (this.last?.cut_short) {
       hints.unshift(`The interview was cut short (${this.last.cut_short}). This result covers its first ${clock(this.last.audio_seconds)}.`);
     }
@@ -96,6 +97,7 @@ export class View {
 
   headline(estimate) {
     if (this.hidden) return "Hidden.";
+    if (estimate?.quality.includes("unfamiliar")) return `${estimate.phq8.toFixed(1)} (no interval: unfamiliar audio)`;
     if (estimate) {
       const bands = [...new Set(estimate.severity ?? [])].join(" to ").replaceAll("_", " ");
       return `${estimate.phq8.toFixed(1)} (90% interval ${estimate.interval.join(" to ")}${bands && `, ${bands}`})`;

@@ -10,6 +10,8 @@ def clock(seconds: float) -> str:
 
 def describe_score(message: Mapping[str, Any]) -> str:
     """A band is named alone only if both ends of the interval lie in it."""
+    if "unfamiliar" in message.get("quality", ()):
+        return f"{message['phq8']:.1f} (no interval: unfamiliar audio)"
     low, high = message["interval"]
     bands = " to ".join(dict.fromkeys(message["severity"] or ())).replace("_", " ")
     return f"{message['phq8']:.1f} (90% interval {low:g} to {high:g}{', ' + bands if bands else ''})"

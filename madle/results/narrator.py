@@ -87,6 +87,7 @@ class Narrator:
             **(numbers or nothing),
             "reason": None if numbers else _reason(update, ending),
             "cut_short": None,
+            "notes": [],
             "voice": None if "multiple_voices" in update.quality else update.voice,
             "speech": ending.speech,
             "interviewer_speech": ending.interviewer_speech,

@@ -87,6 +87,7 @@ class Final(Progress, Numbers):
     voice: Voice | None
     speech: Spans
     interviewer_speech: Spans
+    notes: list[str]  # what had to be mended in a recording
 
 
 class Error(TypedDict):

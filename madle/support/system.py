@@ -51,6 +51,8 @@ if sys.platform == "win32":
             return
 
         async def poll() -> None:
+            # Wine's console passes on no key until it has been looked into.
+            kernel.PeekConsoleInputW(console, ctypes.create_string_buffer(32), 1, ctypes.byref(wintypes.DWORD()))
             while True:
                 while msvcrt.kbhit():
                     key = msvcrt.getwch()

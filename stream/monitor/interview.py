@@ -133,6 +133,8 @@ class Interview:
             self._take(message)
 
     def _take(self, message: Ready | Result) -> None:
+        if message["type"] == "final":
+            message["notes"] = list(self._source.notes)
         if message["type"] == "ready":  # a new link or another model: the results start over
             self.ready, self.results, self.sample_seconds = message, [], 0.0
         else:

@@ -78,6 +78,8 @@ def _checks(interview: Interview, ready: Ready, drops: int) -> Iterator[Row]:
         hint = ready["hints"].get(flag, flag)
         if not final or hint != final["reason"]:
             yield "Check", Text(hint, "yellow")
+    for note in final.get("notes", ()) if final else ():
+        yield "Check", Text(f"About the recording: {note}.", "yellow")
     if drops:
         yield "Check", Text(f"The microphone lost audio {drops} time(s). Close other programs.", "yellow")
     if interview.link and interview.link.problem:

@@ -3,7 +3,7 @@
 import asyncio
 import threading
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
@@ -15,13 +15,15 @@ from madle.errors import MadleError
 PACKET = SAMPLE_RATE // 10
 
 
-def file_chunks(path: str | Path, channel: Channel, fast: bool) -> Callable[[], Iterator[Floats]]:
+def file_chunks(
+    path: str | Path, channel: Channel, track: int | None, notes: list[str], fast: bool
+) -> Callable[[], Iterator[Floats]]:
     """Opens the file now, so that a bad one fails at once. The result starts the clock."""
     from madle.audio.container import read_file
 
     def named() -> Iterator[Floats]:
         try:
-            yield from read_file(path, channel)
+            yield from read_file(path, channel, track, notes)
         except MadleError as error:
             raise MadleError(f"{path}: {error}", error.code) from None
 
@@ -44,9 +46,14 @@ class Source:
     """Chunks for an event loop. It reads only a few ahead. A live source, which cannot wait, has `on_stop`."""
 
     def __init__(
-        self, start: Callable[[], Iterator[Floats]], on_stop: Callable[[], None] | None = None, real_time: bool = False
+        self,
+        start: Callable[[], Iterator[Floats]],
+        on_stop: Callable[[], None] | None = None,
+        real_time: bool = False,
+        notes: Sequence[str] = (),
     ) -> None:
         self._start, self._on_stop = start, on_stop
+        self.notes = notes  # the decoder adds to them as it reads
         self.stopped = False
         self.is_live = on_stop is not None
         self.can_hurry = not (self.is_live or real_time)

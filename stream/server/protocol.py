@@ -18,7 +18,7 @@ IDLE_LIMIT = 60.0
 LONGEST_LEAD = 600.0
 
 # The close code that follows each error. Any other error is the client's, and gets 1008.
-CLOSE_CODES = {"internal": 1011, "shutting_down": 1012, "overloaded": 1013}
+CLOSE_CODES = {"internal": 1011, "shutting_down": 1012, "overloaded": 1013, "busy": 1013}
 WORTH_RETRYING = ("shutting_down", "overloaded")
 
 
@@ -34,6 +34,7 @@ class Start(NamedTuple):
     channel: Channel
     from_seconds: float
     lead_blocks: int
+    track: int | None
 
 
 class Speaker(NamedTuple):
@@ -139,4 +140,7 @@ def _start(fields: dict[str, Any]) -> Start:
     if lead > LONGEST_LEAD or not math.isclose(lead, round(lead / BLOCK_SECONDS) * BLOCK_SECONDS, abs_tol=1e-4):
         raise _bad(f"lead_seconds must be a multiple of {BLOCK_SECONDS}, up to {LONGEST_LEAD:g}")
     from_seconds = _seconds(fields, "from_seconds")
-    return Start(encoding, sample_rate, channels, channel, from_seconds or 0.0, round(lead / BLOCK_SECONDS))
+    track = _whole(fields, "track")
+    if track is not None and (track < 0 or encoding != "container"):
+        raise MadleError("track is the index of a container's sound track, from 0", "bad_format")
+    return Start(encoding, sample_rate, channels, channel, from_seconds or 0.0, round(lead / BLOCK_SECONDS), track)

@@ -105,7 +105,9 @@ class Session:
         if decoder is None:
             from madle.stream.server.live_container import LiveContainer
 
-            self._sink = self._container = LiveContainer(self.stream, start.channel, MOST_BACKLOG, self._undecodable)
+            self._sink = self._container = LiveContainer(
+                self.stream, start.channel, MOST_BACKLOG, self._undecodable, start.track
+            )
         accepted = Format(
             encoding=start.encoding, sample_rate=start.sample_rate, channels=start.channels, channel=start.channel
         )
@@ -120,6 +122,8 @@ class Session:
     def _send(self, message: Message) -> None:
         if self.over:
             return
+        if message["type"] == "final" and self._container:
+            message["notes"] = self._container.notes
         if is_last(message):
             self.close()
         elif (message["type"] == "status" or message["type"] == "estimate") and self.protocol.start:

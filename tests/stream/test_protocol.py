@@ -92,6 +92,7 @@ def test_any_conversation_ends_in_one_final_or_error_and_no_score(engine, first,
         ({"channels": 2, "channel": 2}, "no channel 2"),
         ({"from_seconds": -1}, "from_seconds"),
         ({"lead_seconds": 1}, "multiple of 0.32"),
+        ({"track": 0}, "container's sound track"),
         ({"type": "end"}, "first message"),
     ],
 )

@@ -14,7 +14,7 @@ from websockets.exceptions import InvalidStatus
 from madle.stream.client import Client
 from madle.support.files import ASSETS
 from tests.processes import ROOT, in_process, refusal, run, serving, wait_until
-from tests.speech import RATE, encoded, s16
+from tests.speech import RATE, encoded, s16, write_wav
 from tests.streams import END, START, assert_same, exchange, open_socket, rest, send, whole_pass
 
 CONTAINER = {"type": "start", "encoding": "container"}
@@ -80,6 +80,27 @@ def test_a_live_container_is_heard_before_it_ends(server, demo, container, codec
             pass
         send(connection, data[len(data) // 4 :], END)
         assert rest(connection)[-1]["audio_seconds"] == pytest.approx(20, abs=0.2)
+
+
+def test_a_track_is_chosen_and_damage_is_noted_in_a_stream_and_in_the_monitor(server, demo, tmp_path, needs):
+    both, damaged = tmp_path / "both.mka", tmp_path / "damaged.flac"
+    tracks = [write_wav(tmp_path / f"{seconds}.wav", demo[: seconds * RATE]) for seconds in (3, 5)]
+    inputs = ["-i", tracks[0], "-i", tracks[1], "-map", "0", "-map", "1", "-c", "flac"]
+    subprocess.run([needs("ffmpeg"), "-v", "error", *inputs, both], check=True)
+    data = encoded(demo[: 20 * RATE], "flac", "flac")
+    damaged.write_bytes(data[:100_000] + bytes(2048) + data[102_048:])
+
+    def finals(file, track):
+        monitor = run("madle-stream", "--file", file, "--track", track, "--fast", "--json", "--url", server.url)
+        stream, _ = exchange(server.url, CONTAINER | {"track": track}, file.read_bytes(), END)
+        return json.loads(monitor.stdout.splitlines()[-1]), stream[-1]
+
+    assert exchange(server.url, CONTAINER, both.read_bytes(), END)[0][-1]["code"] == "bad_format"
+    assert [final["audio_seconds"] for final in finals(both, 1)] == [5, 5]
+    assert all("damage" in final["notes"][0] for final in finals(damaged, 0))
+    before = damaged.read_bytes()
+    assert "is an input" in refusal("madle-stream", "--file", damaged, "--report", damaged, "--force")
+    assert damaged.read_bytes() == before
 
 
 def test_an_hour_sent_before_anything_is_read_gets_its_result(server, demo):
