@@ -121,36 +121,53 @@ class _Converter:
 
     def __init__(self, stream: Any, channel: Channel, live: bool) -> None:
         self._channel = channel
-        self._frame_size = None if live else CHUNK
+        self._live = live
         self._is_compressed = not stream.codec_context.name.startswith("pcm_")
-        self._to_floats = av.AudioResampler("flt", frame_size=self._frame_size)
+        self._start_anew()
         self.garbled = False
 
     def __call__(self, frame: Any) -> list[Chunk]:
         frame.pts = None
         try:
-            converted = self._to_floats.resample(frame)
+            return self._take(frame)
         except ValueError:  # it differs from the frames before it
-            return self.flush() + [self._chunk(own) for own in self._to_floats.resample(frame)]
-        return [self._chunk(own) for own in converted]
+            return self.flush() + self._take(frame)
 
     def flush(self) -> list[Chunk]:
-        rest = self._to_floats.resample(None)
-        self._to_floats = av.AudioResampler("flt", frame_size=self._frame_size)
-        return [self._chunk(frame) for frame in rest]
+        chunks = self._convert(self._waiting.read()) if self._waiting.samples else []
+        self._start_anew()
+        return chunks
+
+    def _start_anew(self) -> None:
+        self._waiting = av.AudioFifo()  # converting many frames at once is faster
+        self._to_floats = av.AudioResampler("flt")  # at the same rate, so it holds nothing back
+
+    def _take(self, frame: Any) -> list[Chunk]:
+        if self._live:
+            return self._convert(frame)
+        self._waiting.write(frame)
+        return self._convert(self._waiting.read()) if self._waiting.samples >= CHUNK else []
+
+    def _convert(self, frame: Any) -> list[Chunk]:
+        return [self._chunk(floats) for floats in self._to_floats.resample(frame)]
 
     def _chunk(self, frame: Any) -> Chunk:
         channels = frame.layout.nb_channels
         check_format(frame.sample_rate, channels, self._channel)
         values = np.frombuffer(frame.planes[0], np.float32, frame.samples * channels)
+        # A live frame is short, so its energy alone nearly always proves it sane, and faster than its peak would.
+        if not (self._live and np.vdot(values, values) <= LOUDEST**2):
+            values = self._sane(values)
+        return Chunk(to_mono(values.reshape(-1, channels), self._channel), frame.sample_rate)
+
+    def _sane(self, values: Floats) -> Floats:
         try:
-            checked(values)
+            return checked(values)
         except MadleError:
             if not self._is_compressed:
                 raise
             self.garbled = True
-            values = np.where(np.abs(values) <= LOUDEST, values, np.float32(0))
-        return Chunk(to_mono(values.reshape(-1, channels), self._channel), frame.sample_rate)
+            return np.where(np.abs(values) <= LOUDEST, values, np.float32(0))
 
 
 @contextmanager

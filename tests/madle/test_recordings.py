@@ -241,6 +241,14 @@ def test_a_silent_track_is_no_choice(hear, speech, ffmpeg):
     assert "heard track 1" in notes
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("value", [np.nan, np.inf, 1e30, 17])
+def test_a_float_wav_with_an_impossible_value_is_refused(value, hear, speech):
+    data = encoded(speech, "wav", "pcm_f32le")
+    with pytest.raises(MadleError, match="NaN or values far outside"):
+        hear(data[:-400] + np.float32(value).tobytes() + data[-396:])
+
+
 def test_sphere(hear, speech):
     fields = "sample_n_bytes -i 2\nchannel_count -i 1\nsample_byte_format -s2 01\nsample_rate -i 16000\n"
     header = f"NIST_1A\n   1024\n{fields}end_head\n".encode().ljust(1024)
