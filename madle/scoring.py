@@ -1,14 +1,19 @@
-"""Score a recording with the whole-recording pass."""
+"""Score a recording with the whole-recording pass, or find who spoke when in it."""
 
+from dataclasses import replace
 from pathlib import Path
 
+from madle.audio.channels import Channels
 from madle.audio.container import read_file
 from madle.audio.pcm import Channel
 from madle.checkpoint import Checkpoint
 from madle.corpora.records import Source
-from madle.listening.recording import Speakers, hear_recording
+from madle.listening.listener import Update
+from madle.listening.recording import Speakers, hear_recording, last_update, with_first_found
 from madle.results.recording import score_updates
 from madle.results.types import Result
+from madle.speakers.marks import Person
+from madle.speakers.rttm import joined_turns
 
 
 def score_file(
@@ -18,19 +23,57 @@ def score_file(
     channel: Channel = "mix",
     track: int | None = None,
     solo: bool = False,
+    first: Person | None = None,
     interviewer: str | Path | None = None,
     turns: str | Path | None = None,
     participant: str | None = None,
+    voice_model: str | Path | None = None,
     history: bool = False,
     notes: list[str] | None = None,
 ) -> list[Result]:
     """The messages for a file: just `final`, or with `history` also all that a stream would get before it.
 
-    Give at most one of `solo`, `interviewer` (a file with that voice alone) and `turns` (a transcript or
-    RTTM file, in which `participant` is the name to keep). What had to be corrected is added to `notes`.
+    Give at most one of `solo`, `first` (who speaks first), `interviewer` (a file with that voice alone) and
+    `turns` (a transcript or RTTM file, in which `participant` is the name to keep). A transcript that names
+    nobody may have `first` or `interviewer` beside it. What had to be corrected is added to `notes`.
     """
-    sample = Path(interviewer) if interviewer else None
-    speakers = Speakers(solo, sample, Source(Path(turns)) if turns else None, participant, bool(participant))
+    name, channels, notes = Path(path).name, Channels(channel), [] if notes is None else notes
+    sample, transcript = Path(interviewer) if interviewer else None, Source(Path(turns)) if turns else None
+    speakers = Speakers(solo, sample, transcript, participant, bool(participant), first, voice_model)
+    if path != "-":  # which can be read only once
+        speakers = with_first_found(speakers, lambda: read_file(path, channel, track), name, notes)
+    chunks = read_file(path, channel, track, notes, channels.add)
+    return score_updates(hear_recording(chunks, name, speakers, model.front_end, notes, channels), model, history)
+
+
+def find_turns(
+    path: str | Path,
+    *,
+    channel: Channel = "mix",
+    track: int | None = None,
+    first: Person | None = None,
+    interviewer: str | Path | None = None,
+    voice_model: str | Path | None = None,
+    notes: list[str] | None = None,
+) -> tuple[list[tuple[float, float, str]], str | None]:
+    """Turns as (start, end, who), and the quality flag, if any, that puts them in doubt.
+
+    `who` is `interviewer` or `participant` if the arguments say which is which, and the answer is not in
+    doubt. Otherwise it is `speaker1` or `speaker2`.
+    """
+
+    def heard_as(speakers: Speakers, notes: list[str]) -> Update:
+        channels = Channels(channel)
+        return last_update(read_file(path, channel, track, notes, channels.add), Path(path).name, speakers, notes, channels)
+
     notes = [] if notes is None else notes
-    updates = hear_recording(read_file(path, channel, track, notes), Path(path).name, speakers, model.front_end, notes)
-    return score_updates(updates, model, history)
+    knows_roles = bool(first or interviewer or channel != "mix")
+    anyone_first = Speakers(first="interviewer", voice_model=voice_model)
+    given = replace(anyone_first, first=first, interviewer=Path(interviewer) if interviewer else None)
+    last = heard_as(given if knows_roles else anyone_first, notes)
+    if last.withheld and not given.by_voice and knows_roles and path != "-":  # both people are on that channel
+        last, knows_roles = heard_as(anyone_first, []), False
+    assert last.ending
+    names = ("interviewer", "participant") if knows_roles and not last.withheld else ("speaker1", "speaker2")
+    spans = dict(zip(names, (last.ending.interviewer_speech, last.ending.speech), strict=True))
+    return joined_turns(spans), last.withheld

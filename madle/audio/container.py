@@ -1,7 +1,7 @@
 """Audio files and live containers to mono samples on the recording's own clock, through FFmpeg."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path
@@ -24,6 +24,8 @@ EXACT_LENGTHS = ("mov", "matroska", "flac", "aiff")  # other formats' lengths ca
 SHORT_BY = 1.0  # seconds that a recording may lack of its stated length without a note
 NOT_AUDIO = "this is not audio that madle reads, or it is cut short; use WAV, FLAC, Ogg, WebM or MP3"
 
+OnFrames = Callable[[Floats, int], None]
+
 
 class Chunk(NamedTuple):
     samples: Floats
@@ -37,17 +39,20 @@ def decode(
     track: int | None = None,
     notes: list[str] | None = None,
     live: bool = False,
+    on_frames: OnFrames | None = None,
 ) -> Iterator[Chunk]:
     """Decode anything with a `read`, at its own rate. What had to be mended is added to `notes` at the end.
 
     With `live`, every frame is handed over at once. Without a `track`, only one may have sound.
+    `on_frames` gets all the audio as [samples, channels], with its rate, before it is made mono.
     """
     clock = Clock()
     own_notes: list[str] = []
     try:
         for part in open_parts(source, own_notes):
             stream = choose_stream(part, track, own_notes)
-            yield from _decode_part(part, stream, clock, _Converter(stream, channel, live), own_notes)
+            convert = _Converter(stream, channel, live, on_frames)
+            yield from _decode_part(part, stream, clock, convert, own_notes)
     except (av.FFmpegError, ValueError) as error:
         damaged = f"the audio cannot be read after {clock.seconds:.0f} s; export it again"
         raise MadleError(damaged if clock.seconds else NOT_AUDIO, "bad_audio") from error
@@ -74,7 +79,7 @@ def _decode_part(part: Part, stream: Any, clock: Clock, convert: "_Converter", n
             check_format(rate, 1, "mix")
             check_length(clock.seconds)
             for start in range(0, silence, CHUNK):
-                yield Chunk(np.zeros(min(CHUNK, silence - start), np.float32), rate)
+                yield convert.silence(min(CHUNK, silence - start), rate)
         clock.seconds += frame.samples / rate
         yield from convert(frame)
     yield from convert.flush()
@@ -119,8 +124,8 @@ def _first_timestamp(part: Part, stream: Any, first_frame: float | None) -> floa
 class _Converter:
     """Frames of any sample format to mono floats. The rate and the channels may change between frames."""
 
-    def __init__(self, stream: Any, channel: Channel, live: bool) -> None:
-        self._channel = channel
+    def __init__(self, stream: Any, channel: Channel, live: bool, on_frames: OnFrames | None) -> None:
+        self._channel, self._on_frames = channel, on_frames
         self._live = live
         self._is_compressed = not stream.codec_context.name.startswith("pcm_")
         self._start_anew()
@@ -151,6 +156,14 @@ class _Converter:
     def _convert(self, frame: Any) -> list[Chunk]:
         return [self._chunk(floats) for floats in self._to_floats.resample(frame)]
 
+    def silence(self, samples: int, sample_rate: int) -> Chunk:
+        return self._mono(np.zeros((samples, 1), np.float32), sample_rate)
+
+    def _mono(self, frames: Floats, sample_rate: int) -> Chunk:
+        if self._on_frames:
+            self._on_frames(frames, sample_rate)
+        return Chunk(to_mono(frames, self._channel if frames.shape[1] > 1 else 0), sample_rate)
+
     def _chunk(self, frame: Any) -> Chunk:
         channels = frame.layout.nb_channels
         check_format(frame.sample_rate, channels, self._channel)
@@ -158,7 +171,7 @@ class _Converter:
         # A live frame is short, so its energy alone nearly always proves it sane, and faster than its peak would.
         if not (self._live and np.vdot(values, values) <= LOUDEST**2):
             values = self._sane(values)
-        return Chunk(to_mono(values.reshape(-1, channels), self._channel), frame.sample_rate)
+        return self._mono(values.reshape(-1, channels), frame.sample_rate)
 
     def _sane(self, values: Floats) -> Floats:
         try:
@@ -192,11 +205,17 @@ def resampled(chunks: Iterator[Chunk]) -> Iterator[Floats]:
 
 
 def read_file(
-    path: str | Path, channel: Channel = "mix", track: int | None = None, notes: list[str] | None = None
+    path: str | Path,
+    channel: Channel = "mix",
+    track: int | None = None,
+    notes: list[str] | None = None,
+    on_frames: OnFrames | None = None,
 ) -> Iterator[Floats]:
     """A file, or standard input for "-", as chunks at 16 kHz."""
     with _opened(path) as file:
-        yield from resampled(decode(file, channel, track=track, notes=notes, live=not file.seekable()))
+        yield from resampled(
+            decode(file, channel, track=track, notes=notes, live=not file.seekable(), on_frames=on_frames)
+        )
 
 
 def load_file(

@@ -2,7 +2,7 @@
 
 import click
 
-from madle.commands import data, score, shell, studies, training
+from madle.commands import data, score, shell, studies, training, voices
 
 
 @click.group(context_settings=shell.HELP)
@@ -13,12 +13,13 @@ def command() -> None:
 
 for subcommand in (
     score.score,
+    voices.turns,
     score.info,
     data.corpus,
     training.train,
     training.evaluate,
     training.calibrate,
-    training.train_voices,
+    voices.train_voices,
     studies.ablate,
     studies.plot,
 ):

@@ -10,6 +10,7 @@ import click
 
 from madle.commands import shell
 from madle.commands.data import print_notes
+from madle.commands.voices import first_option, voice_model_option
 from madle.errors import MadleError
 from madle.results.describe import as_cell, describe_score
 from madle.results.wording import HINTS
@@ -30,7 +31,9 @@ COLUMNS = (
 @shell.channel_option
 @shell.track_option
 @shell.solo_option
+@first_option
 @shell.interviewer_option
+@voice_model_option
 @click.option("--turns", type=shell.EXISTING_FILE, help="A transcript or RTTM file that says who speaks when.")
 @click.option("--participant", metavar="NAME", help="The participant's name in --turns, if it is not plain.")
 @shell.report_option
@@ -49,7 +52,8 @@ def score(
 ) -> None:
     """Score recordings. - is standard input."""
     shell.at_most_one(json=as_json, csv=as_csv)
-    shell.at_most_one(**{name: options[name] for name in ("solo", "interviewer", "turns")})
+    shell.at_most_one(**{name: options[name] for name in ("solo", "first", "interviewer")})
+    shell.at_most_one(solo=options["solo"], turns=options["turns"])
     if report and len(files) > 1:
         raise MadleError("--report describes one recording; give one file")
     if options["turns"] and len(files) > 1 and options["turns"].suffix.lower() != ".rttm":
@@ -59,10 +63,12 @@ def score(
 
     from madle.checkpoint import Checkpoint
     from madle.corpora.records import Note
+    from madle.listening.pipeline import shared_analyser
     from madle.results import messages
     from madle.scoring import score_file
 
     checkpoint = Checkpoint.load(model)
+    shared_analyser(options["voice_model"])  # a bad one is one error, not every file's
     ready = messages.ready(checkpoint)
     options |= {"channel": "mix" if channel is None else channel, "history": bool(report)}
     table = csv.DictWriter(sys.stdout, COLUMNS, extrasaction="ignore")

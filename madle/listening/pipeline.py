@@ -7,19 +7,21 @@ to become updates. `advance` does that once. The engine chooses its batches, and
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
+from pathlib import Path
 
 from madle.audio.grid import Floats
 from madle.listening.analyser import Analyser, Analysis
 from madle.listening.listener import Listener, Update
+from madle.speakers.voice_model import VoiceModel
 from madle.support.batches import in_batches
 
 BATCH_BLOCKS = 48  # more no longer fit a core's cache
 
 
 @cache
-def shared_analyser() -> Analyser:
+def shared_analyser(voice_model: str | Path | None = None) -> Analyser:
     """An analyser holds no stream's state, so one serves a whole process."""
-    return Analyser()
+    return Analyser(VoiceModel(voice_model) if voice_model else None)
 
 
 def advance(analyser: Analyser, shares: Mapping[Listener, int]) -> dict[Listener, list[Update] | Exception]:
@@ -33,7 +35,8 @@ def advance(analyser: Analyser, shares: Mapping[Listener, int]) -> dict[Listener
         states = [listener.analyser_state for listener in batch]
         if not audio[batch[0]]:  # a stream may end with no block left
             return [Analysis([], state) for state in states]
-        return analyser([audio[listener] for listener in batch], states)
+        printed = [wanted for listener in batch for wanted in listener.whose.wants_prints(len(audio[listener]))]
+        return analyser([audio[listener] for listener in batch], states, printed)
 
     results: dict[Listener, list[Update] | Exception] = {}
     for length, listeners in by_length.items():
@@ -49,7 +52,7 @@ def listen(chunks: Iterable[Floats], listener: Listener, analyser: Analyser | No
     """The updates of a whole recording, given in chunks at 16 kHz. Memory does not grow with the audio."""
 
     def hear_next() -> list[Update]:
-        result = advance(analyser or shared_analyser(), {listener: BATCH_BLOCKS})[listener]
+        result = advance(analyser or shared_analyser(None), {listener: BATCH_BLOCKS})[listener]
         if isinstance(result, Exception):
             raise result
         return result

@@ -11,7 +11,6 @@ from madle.results.types import Final, Moment, Numbers, Progress, Result
 from madle.results.wording import DEMONSTRATION, HINTS
 
 SEVERITY_SECONDS = 30
-WITHHOLDING = ("multiple_voices", "no_voice_sample")  # flags under which there is no number
 
 
 class Narrator:
@@ -28,7 +27,8 @@ class Narrator:
         progress = Progress(
             audio_seconds=update.audio_seconds, speech_seconds=update.speech_seconds, quality=self._flags(update)
         )
-        numbers = self._numbers(progress["quality"]) if update.segment or update.ending else None
+        is_due = (update.segment or update.ending) and not update.withheld
+        numbers = self._numbers(progress["quality"]) if is_due else None
         if update.ending:
             return self._final(update, update.ending, progress, numbers)
         if numbers:
@@ -51,7 +51,7 @@ class Narrator:
     def _numbers(self, flags: list[str]) -> Numbers | None:
         """None if there is nothing that may be shown."""
         reading, calibration, scale = self._reading, self._model.calibration, self._model.scale
-        if reading is None or self._seconds < MIN_SPEECH_SECONDS or any(flag in WITHHOLDING for flag in flags):
+        if reading is None or self._seconds < MIN_SPEECH_SECONDS:
             return None
         if not math.isfinite(reading.score):
             raise MadleError("the model gave no finite score; check the checkpoint", "internal")
@@ -88,16 +88,15 @@ class Narrator:
             "reason": None if numbers else _reason(update, ending),
             "cut_short": None,
             "notes": [],
-            "voice": None if "multiple_voices" in update.quality else update.voice,
+            "voice": None if update.withheld in ("multiple_voices", "unclear_speakers") else update.voice,
             "speech": ending.speech,
             "interviewer_speech": ending.interviewer_speech,
         }
 
 
 def _reason(update: Update, ending: Ending) -> str:
-    for flag in WITHHOLDING:
-        if flag in update.quality:
-            return HINTS[flag]
+    if update.withheld:
+        return HINTS[update.withheld]
     if update.audio_seconds and not ending.heard_anything:
         return HINTS["no_signal"]
     reason = (

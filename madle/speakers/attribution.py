@@ -1,199 +1,188 @@
-"""Telling voices apart from their prints: whose speech this is, and whether there is a second voice.
+"""Whose speech each block of `auto` holds, decided as the interview goes.
 
-The thresholds belong to the bundled encoder. They were set on speakers held out of its training.
+Speech is held back until two voices stand out, or for `HOLD` blocks. From then on each block is decided
+`LOOKAHEAD` blocks after it was heard. The split is made again at growing intervals, and each new one also
+checks the earlier decisions.
 """
 
 import math
 from collections import deque
-from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
-from madle.audio.grid import BLOCK_CELLS, CELL_SECONDS, Floats
-from madle.speakers.marks import Role
-from madle.speakers.voiceprint import PRINT_WIDTH
+from madle.audio.grid import BLOCK_SECONDS, Floats
+from madle.speakers.marks import Person
+from madle.speakers.second_voice import LEAST_SIDE, TWO_VOICES, holds_two
+from madle.speakers.split import Discriminant, Print, Split, Talk, after_switch
 
-LOOKAHEAD = 2  # blocks heard after one before it is attributed
-LEAST_SAMPLE = 2 / CELL_SECONDS  # cells of speech that make a voice sample
+# Lengths are in blocks of speech, of 0.32 s.
+LOOKAHEAD = 2  # of any audio
+HOLD = 128
+FIRST_SPLIT, LONGEST_WAIT = 32, 192
+MOST_PRINTS = 256
+LEAST_SAMPLE, MOST_SAMPLE = 2 / BLOCK_SECONDS, 48
+OPENING = np.array([1, 1, 1, 1, 0.7, 0.5, 0.3, 0.2], np.float32)  # how surely each block is the first speaker's
 
-
-def _unit(vector: Floats) -> Floats:
-    return vector / np.float32(math.sqrt(vector @ vector) + 1e-12)
-
-
-class Voice:
-    """The mean direction of one person's blocks."""
-
-    def __init__(self) -> None:
-        self._sum = np.zeros(PRINT_WIDTH, np.float32)
-        self._square_weight = 0.0
-        self.cells = 0
-
-    def add(self, direction: Floats, cells: int) -> None:
-        self._sum += direction * np.float32(cells)
-        self._square_weight += cells * cells
-        self.cells += cells
-
-    def likeness(self, direction: Floats) -> float:
-        """The mean cosine with this voice's blocks."""
-        return float(self._sum @ direction) / self.cells
-
-    def own_likeness(self) -> float:
-        """The mean cosine between two different blocks of this voice."""
-        pairs = self.cells**2 - self._square_weight
-        return (float(self._sum @ self._sum) - self._square_weight) / pairs
+EXPECTED_VOICES = 0.8  # the distinctness that suffices where two people are known to speak
+STRANGER = 0.3  # a sample's distance from its own side, as a share of that from the other
+SAME_VOICE = 0.92  # a likeness that is never a stranger's
+CLEAR_OPENING = 2.0  # log odds
+MOST_LEAKED, MOST_LOST = 0.2, 0.3
+SIGNS: dict[Person, int] = {"participant": 1, "interviewer": -1}  # so the first side is the participant's
 
 
-@dataclass
-class Observation:
-    direction: Floats | None
-    cells: int  # of `auto` speech
-    evidence: float  # log odds for the interviewer
+@dataclass(slots=True, eq=False)
+class Heard:
+    """A block of `auto` speech."""
+
+    print: Print
+    evidence: float  # log odds for the participant, from the block alone
+    seems_participant: bool = False  # by the latest split
+    counted: bool | None = None  # once decided
 
 
 class Attribution:
-    """A two-state hidden Markov model over blocks, smoothed over `LOOKAHEAD` more.
-
-    At first a block is compared with the voice that has a sample. Blocks that clearly belong to one
-    side then join that side's voice, and the comparison moves to which of the two is nearer.
-    """
-
-    STRANGER = 0.72  # the share of a voice's own likeness under which a block is someone else's
-    ONE_SIDED_GAIN = 12.0
-    TWO_SIDED_GAIN = 24.0
-    MOST_EVIDENCE = 6.0
-    SWITCH_IN_SPEECH, SWITCH_IN_SILENCE = 0.06, 0.08
-    CLEAR = 3.0  # log odds from which a block joins a voice
-    DOUBT = -0.7  # a leak is worse than a loss, so the participant needs better than even odds
-
-    def __init__(self) -> None:
-        self._interviewer, self._participant = Voice(), Voice()
-        self._waiting: deque[Observation] = deque()
-        self._odds = 0.0
-        self._unjudged_cells = self._judged_cells = 0
+    def __init__(self, first: Person | None = None) -> None:
+        self.unclear = False
+        self._first = first
+        self._samples: dict[Person, list[Print]] = {"interviewer": [], "participant": []}
+        self._heard: list[Heard] = []
+        self._waiting: deque[Heard] = deque()
+        self._forgotten = np.zeros((2, 2))  # speech by whether it seemed the participant's, and whether it counted
+        self._discriminant: Discriminant | None = None
+        self._count = self._split_count = 0
+        self._odds = 1.0
+        self.settled = self._ended = self._unjudged = False
 
     @property
     def lacks_sample(self) -> bool:
-        """Whether `auto` has met speech, and has had no sample to judge any of it by."""
-        return self._unjudged_cells > 0 and not self._judged_cells
+        """Whether `auto` has met speech, and has had nothing to judge any of it by."""
+        return self._unjudged and not self._count
 
-    def observe(self, voiceprint: Floats | None, spoken: Sequence[Role | None]) -> None:
-        """Take the next block: its print, and the role of each cell that is speech."""
-        observation = Observation(None, 0, 0.0)
-        roles = set(spoken) - {None}
-        if voiceprint is not None and roles - {"unmarked"}:
-            direction = _unit(voiceprint)
-            if "auto" in roles:
-                cells = spoken.count("auto")
-                observation = Observation(direction, cells, self._evidence(direction) * cells / BLOCK_CELLS)
-            elif roles == {"interviewer"}:
-                self._interviewer.add(direction, spoken.count("interviewer"))
-            elif roles == {"participant"}:
-                self._participant.add(direction, spoken.count("participant"))
-        self._waiting.append(observation)
+    @property
+    def holding(self) -> bool:
+        """Whether the oldest waiting block should wait for more speech."""
+        return not (self.settled or self._ended) and len(self._waiting) <= HOLD
 
-    def is_participant(self) -> bool:
-        """Decide the `auto` speech of the oldest block not yet decided."""
-        block = self._waiting.popleft()
-        self._odds = self._carried(self._odds, block) + block.evidence
-        if block.direction is None:
+    def add_sample(self, who: Person, block: Print) -> None:
+        if len(self._samples[who]) < MOST_SAMPLE:
+            self._samples[who].append(Print(block.direction, block.weight, block.switch, SIGNS[who]))
+
+    def add(self, block: Print) -> bool:
+        """Take a block of `auto` speech, if there is anything to judge it by. `decide` must follow, in order."""
+        if not (self._first or self._sampled()):
+            self._unjudged = True
             return False
-        if max(self._interviewer.cells, self._participant.cells) < LEAST_SAMPLE:
-            self._unjudged_cells += block.cells
-            return False
-        self._judged_cells += block.cells
-        ahead = 0.0
-        for later in reversed(self._waiting):
-            ahead = self._carried(ahead + later.evidence, later)
-        odds = self._odds + ahead
-        if abs(odds) >= self.CLEAR:
-            (self._interviewer if odds > 0 else self._participant).add(block.direction, block.cells)
-        return odds < self.DOUBT
+        heard = Heard(block, self._discriminant.evidence(block) if self._discriminant else 0.0)
+        self._heard.append(heard)
+        self._waiting.append(heard)
+        self._count += 1
+        wait = min(self._split_count // 2, LONGEST_WAIT if self.settled else HOLD // 4)
+        if self._count >= max(FIRST_SPLIT, self._split_count + wait):
+            self._split()
+        return True
 
-    def _carried(self, odds: float, block: Observation) -> float:
-        """Log odds after one chance of a change of speaker."""
-        switch = self.SWITCH_IN_SPEECH if block.cells > BLOCK_CELLS // 2 else self.SWITCH_IN_SILENCE
-        chance = switch + (1 - 2 * switch) / (1 + math.exp(-odds))
-        return math.log(chance / (1 - chance))
+    def end(self) -> None:
+        self._ended = True
+        if self._count > self._split_count:
+            self._split()
 
-    def _evidence(self, direction: Floats) -> float:
-        """Log odds, from one block, for the interviewer."""
-        first, second, sign = self._interviewer, self._participant, 1
-        if first.cells < LEAST_SAMPLE:
-            first, second, sign = second, first, -1
-        if first.cells < LEAST_SAMPLE:
-            return 0.0
-        likeness, own = first.likeness(direction), first.own_likeness()
-        evidence = self.ONE_SIDED_GAIN * (likeness - self.STRANGER * own)
-        if second.cells >= LEAST_SAMPLE:
-            nearer = likeness - second.likeness(direction) - (own - second.own_likeness()) / 2
-            trust = second.cells / (second.cells + LEAST_SAMPLE)
-            evidence += trust * (self.TWO_SIDED_GAIN * nearer - evidence)
-        return sign * max(-self.MOST_EVIDENCE, min(self.MOST_EVIDENCE, evidence))
+    def decide(self) -> bool:
+        """Whether the oldest waiting block is the participant's."""
+        if not self._discriminant:
+            self._split()
+        heard = self._waiting.popleft()
+        self._odds = after_switch(self._odds, heard.print.switch) * math.exp(heard.evidence)
+        ahead = 1.0
+        for later in reversed(list(islice(self._waiting, 8))):
+            ahead = after_switch(ahead * math.exp(later.evidence), later.print.switch)
+        heard.counted = self._odds * ahead > 1
+        return heard.counted
 
+    def _sampled(self) -> list[Person]:
+        return [who for who, own in self._samples.items() if sum(block.weight for block in own) >= LEAST_SAMPLE]
 
-GROUPS = 6
-# Every way to put the groups on two sides: [side, way, group], 1 where the group is on that side.
-_ONE_SIDE = np.arange(1, 2 ** (GROUPS - 1))[:, None] >> np.arange(GROUPS) & 1
-SIDES = np.stack([_ONE_SIDE, 1 - _ONE_SIDE]).astype(np.float32)
+    def _split(self) -> None:
+        self._split_count = self._count
+        sampled = self._sampled()
+        samples = [block for who in sampled for block in self._samples[who]]
+        talk = Talk(samples + [heard.print for heard in self._heard])
+        if sampled:
+            leader = sampled[0]
+            split, sure = self._from_samples(talk, leader)
+        else:
+            assert self._first
+            leader = self._first
+            split, sure = self._from_opening(talk, leader)
 
+        smaller = min(side.sum() for side in talk.sides(split))
+        distinctness = talk.distinctness(split) if smaller >= LEAST_SIDE / 2 else 0.0
+        two = distinctness >= EXPECTED_VOICES or len(sampled) == 2
+        if not two:  # so far, only the person whom we know has spoken
+            sign, size = SIGNS[leader], len(talk.weights)
+            nobody_else = Discriminant(np.zeros_like(split.discriminant.normal), -5.0 * sign)
+            split = Split(np.full(size, sign > 0, np.float32), np.full(size, 5 * sign, np.float32), 0, nobody_else)
+        self._discriminant = split.discriminant
+        own = slice(len(samples), None)
+        for heard, chance, evidence in zip(
+            self._heard, split.chance[own].tolist(), split.evidence[own].tolist(), strict=True
+        ):
+            heard.seems_participant, heard.evidence = chance > 0.5, evidence
 
-class VoiceCount:
-    """Looks for two voices in unmarked speech, in constant memory.
+        stands_out = distinctness >= TWO_VOICES and smaller >= LEAST_SIDE and sure
+        self.settled = two and (self.settled or stands_out or self._count >= HOLD)
+        may_be_alone = leader == "participant" and not self._first
+        is_due = self.settled or self._ended or self._count >= HOLD
+        is_long = self._count >= FIRST_SPLIT
+        self.unclear = is_due and is_long and (not (sure if two else may_be_alone) or self._was_wrong())
+        self._forget()
 
-    Windows of speech are gathered into a few groups by Ward's rule. There are two voices if the
-    groups can be put on two sides, each with enough speech, whose windows are unlike each other.
-    """
+    def _from_samples(self, talk: Talk, who: Person) -> tuple[Split, bool]:
+        """The split, and whether the sample is of someone who speaks on its side, or of nobody there."""
+        sample = talk.weights * (talk.known == SIGNS[who])
+        split = talk.split(talk.weights * talk.known)
+        own, other = (side * (talk.known == 0) for side in talk.sides(split)[:: SIGNS[who]])
+        if own.sum() < LEAST_SIDE:  # the sampled person has hardly spoken, so the rest should be one person
+            return split, not holds_two([heard.print for heard in self._heard])
+        if other.sum() < LEAST_SIDE:
+            return split, True
+        likeness = talk.likeness(sample, own)
+        return split, likeness >= SAME_VOICE or 1 - likeness <= STRANGER * (1 - talk.likeness(sample, other))
 
-    WINDOW_CELLS = 16
-    LEAST_WINDOWS = 7
-    LEAST_SHARE = 0.08  # a smaller second voice hardly moves the estimate
-    UNLIKE = 0.67  # the mean cosine across the two sides, as a share of that within them
+    def _from_opening(self, talk: Talk, who: Person) -> tuple[Split, bool]:
+        """The split, and whether the opening words are clearly on one side of it."""
+        opening = np.zeros_like(talk.weights)
+        opening[: len(OPENING)] = OPENING[: len(opening)]
+        split = talk.split(opening * talk.weights)
+        evidence = float(opening @ split.evidence) * SIGNS[who]
+        return split if evidence > 0 else split.turned(), abs(evidence) >= CLEAR_OPENING
 
-    def __init__(self) -> None:
-        self._window = np.zeros(PRINT_WIDTH, np.float32)
-        self._cells = 0
-        self._sums = np.zeros((GROUPS + 1, PRINT_WIDTH), np.float32)  # the last row is the newcomer
-        self._counts = np.zeros(GROUPS + 1, np.float32)
-        self._windows = 0
-        self._second_voice_cells = 0.0
+    def _was_wrong(self) -> bool:
+        """Whether the decisions so far stray too far from the latest split."""
+        (kept_out, leaked), (lost, kept) = self._forgotten + _tally(self._heard)
+        return bool(
+            leaked > max(LEAST_SIDE, MOST_LEAKED * (leaked + kept_out))
+            or lost > max(LEAST_SIDE, MOST_LOST * (lost + kept))
+        )
 
-    def several(self, counted_cells: int) -> bool:
-        return self._second_voice_cells > self.LEAST_SHARE * counted_cells
-
-    def add(self, voiceprint: Floats, cells: int) -> None:
-        self._window += voiceprint
-        self._cells += cells
-        if self._cells < self.WINDOW_CELLS:
+    def _forget(self) -> None:
+        """Drop the oldest speech of whoever has more, so that a long answer does not push the other voice out."""
+        if len(self._heard) <= MOST_PRINTS:
             return
-        place = min(self._windows, GROUPS)
-        self._sums[place], self._counts[place] = _unit(self._window), 1
-        self._window[:], self._cells = 0, 0
-        self._windows += 1
-        if place == GROUPS:
-            self._merge_nearest()
-        if self._windows >= 2 * self.LEAST_WINDOWS:
-            likeness, smaller = self.splits()
-            two = (likeness < self.UNLIKE) & (smaller >= self.LEAST_WINDOWS)
-            self._second_voice_cells = float((smaller * two).max()) * self.WINDOW_CELLS
+        later = self._heard[len(OPENING) :]
+        sides = sorted(([heard for heard in later if heard.seems_participant == own] for own in (False, True)), key=len)
+        smaller = min(len(sides[0]), MOST_PRINTS // 2)
+        dropped = {*sides[0][: len(sides[0]) - smaller], *sides[1][: max(0, len(sides[1]) + smaller - MOST_PRINTS)]}
+        dropped = {heard for heard in dropped if heard.counted is not None}
+        self._forgotten += _tally(list(dropped))
+        self._heard = [heard for heard in self._heard if heard not in dropped]
 
-    def splits(self) -> tuple[Floats, Floats]:
-        """For each way to take sides: how alike the two are, and the windows on the smaller."""
-        sums, sizes = self._sums[:GROUPS], SIDES @ self._counts[:GROUPS]
-        products = SIDES @ (sums @ sums.T)
-        across = np.vecdot(products[0], SIDES[1]) / (sizes[0] * sizes[1])
-        within = (np.vecdot(products, SIDES) - sizes) / np.maximum(sizes * (sizes - 1), 1)
-        return across / np.sqrt(np.maximum(within[0] * within[1], 1e-6)), np.minimum(*sizes)
 
-    def _merge_nearest(self) -> None:
-        sums, counts = self._sums, self._counts
-        means = sums / counts[:, None]
-        products = means @ means.T
-        squares, inverse = products.diagonal(), 1 / counts
-        cost = (squares + squares[:, None] - 2 * products) / (inverse + inverse[:, None])
-        cost.flat[:: GROUPS + 2] = np.inf
-        keep, drop = sorted(divmod(int(cost.argmin()), GROUPS + 1))
-        sums[keep] += sums[drop]
-        counts[keep] += counts[drop]
-        sums[drop], counts[drop] = sums[GROUPS], counts[GROUPS]
+def _tally(blocks: list[Heard]) -> Floats:
+    tally = [[0.0, 0.0], [0.0, 0.0]]
+    for heard in blocks:
+        if heard.counted is not None:
+            tally[heard.seems_participant][heard.counted] += heard.print.weight
+    return np.array(tally, np.float32)

@@ -1,0 +1,82 @@
+"""Whether speech that should be one person's holds a second voice."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from madle.audio.channels import Cell
+from madle.audio.grid import BLOCK_CELLS
+from madle.speakers.split import Print, Talk
+
+TWO_VOICES = 2.2  # the distinctness from which a split is two people, with nothing else to say so
+LEAST_SIDE = 11  # blocks' worth of speech, 3.5 s
+LEAST_SHARE = 0.08  # a smaller second voice hardly moves the estimate
+FIRST_LOOK, MOST_PRINTS, RUN = 30, 256, 4
+
+
+def holds_two(blocks: Sequence[Print], cells: Sequence[int] | None = None) -> bool:
+    """`cells` is the speech that each block stands for, if they are only a selection."""
+    if len(blocks) < 2 * LEAST_SIDE:
+        return False
+    talk = Talk(blocks)
+    split = talk.split(leader=talk.oddest())
+    sides = talk.sides(split)
+    share = float(np.average(sides[0] > 0, weights=cells))
+    return (
+        min(side.sum() for side in sides) >= LEAST_SIDE
+        and min(share, 1 - share) >= LEAST_SHARE
+        and talk.distinctness(split) >= TWO_VOICES
+    )
+
+
+class SecondVoice:
+    """Looks again whenever the prints have grown by a third. It keeps a bounded, even selection of them."""
+
+    def __init__(self) -> None:
+        self.found = False
+        self._prints: list[Print] = []
+        self._cells: list[int] = []  # of the speech that each print stands for
+        self._offered = self._unseen = 0
+        self._stride = 1
+
+    def add(self, block: Print | None, cells: int) -> None:
+        """Take a block's speech, which need not have a print."""
+        self._offered += block is not None
+        if block is None or self._offered // RUN % self._stride:
+            if self._cells:
+                self._cells[-1] += cells
+            return
+        self._prints.append(block)
+        self._cells.append(cells)
+        self._unseen += 1
+        if self._unseen >= max(FIRST_LOOK // 2, len(self._prints) // 4) and len(self._prints) >= FIRST_LOOK:
+            self.look()
+        if len(self._prints) == MOST_PRINTS:
+            self._thin()
+
+    def look(self) -> None:
+        if self._unseen:
+            self.found, self._unseen = holds_two(self._prints, self._cells), 0
+
+    def _thin(self) -> None:
+        """Drop every other run of prints, and from now on take half as many."""
+        self._prints = [block for place, block in enumerate(self._prints) if place // RUN % 2 == 0]
+        self._cells = np.reshape(self._cells, (-1, 2, RUN)).sum(1).ravel().tolist()
+        self._stride *= 2
+
+
+class ChannelTally:
+    """Whether the speech that counts comes from people on different channels."""
+
+    def __init__(self) -> None:
+        self._cells: dict[int, int] = {}
+
+    def add(self, cells: list[Cell]) -> None:
+        for cell in cells:
+            if cell.alone_on is not None:
+                self._cells[cell.alone_on] = self._cells.get(cell.alone_on, 0) + 1
+
+    def several(self, counted_cells: int) -> bool:
+        if len(self._cells) < 2:
+            return False
+        return sorted(self._cells.values())[-2] >= max(LEAST_SIDE * BLOCK_CELLS, LEAST_SHARE * counted_cells)

@@ -1,0 +1,177 @@
+"""Divide speech between the two voices that explain it best, with no threshold.
+
+Two steps alternate. Given who probably spoke each block, a linear discriminant is fitted to the prints,
+so it learns what tells these two people apart in this room. Given its verdicts, a hidden Markov model
+says again who spoke. A block is always judged without itself and its neighbours, which share its sounds
+and would confirm any split.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from madle.audio.grid import Floats
+
+NEIGHBOURS = 2  # blocks on either side
+SWITCH_IN_SPEECH, SWITCH_AT_PAUSE = 0.06, 0.35  # the chance of another speaker in the next block
+SHRINKAGE = 0.6  # of the covariance towards a sphere
+GAIN, MOST_EVIDENCE = 1.2, 5.0
+CERTAIN = 20.0  # log odds
+SLOW_BLOCKS = 6  # on either side: turns outlast this, and most changes within one voice do not
+TRIAL_ROUNDS, ROUNDS = 2, 4
+
+
+@dataclass(slots=True, eq=False)
+class Print:
+    """One block of speech."""
+
+    direction: Floats  # of unit length
+    weight: float  # the share of the block that is speech
+    switch: float  # the chance that its speaker is not the last block's
+    known: int = 0  # 1 or -1 where a mark says which side it is on
+
+    @classmethod
+    def of(cls, voiceprint: Floats, weight: float, after_pause: bool) -> "Print":
+        direction = voiceprint / np.float32(math.sqrt(voiceprint @ voiceprint) + 1e-12)
+        return cls(direction, weight, SWITCH_AT_PAUSE if after_pause else SWITCH_IN_SPEECH)
+
+
+class Discriminant(NamedTuple):
+    normal: Floats
+    offset: float
+
+    def evidence(self, block: Print) -> float:
+        """Log odds for the first side, from this block alone."""
+        evidence = block.weight * (float(self.normal @ block.direction) - self.offset)
+        return max(-MOST_EVIDENCE, min(MOST_EVIDENCE, evidence))
+
+    def turned(self) -> "Discriminant":
+        return Discriminant(-self.normal, -self.offset)
+
+
+class Split(NamedTuple):
+    chance: Floats  # for each block, that it is on the first side
+    evidence: Floats  # the log odds of that, from the block alone
+    separation: float  # the gap between the sides' scores, in standard deviations of one block's
+    discriminant: Discriminant  # for later blocks
+
+    def turned(self) -> "Split":
+        return Split(1 - self.chance, -self.evidence, self.separation, self.discriminant.turned())
+
+
+def after_switch(odds: float, switch: float) -> float:
+    """Odds (not their logarithm) after one chance of a change of speaker."""
+    return (odds + switch * (1 - odds)) / (1 + switch * (odds - 1))
+
+
+def _smoothed(evidence: Floats, switches: Sequence[float]) -> Floats:
+    """The forward-backward algorithm for two states: each block's chance, given all the evidence."""
+    ratios: list[float] = np.exp(evidence).tolist()
+    forward, backward, odds = [], [], 1.0
+    for ratio, switch in zip(ratios, switches, strict=True):
+        odds = after_switch(odds, switch) * ratio
+        forward.append(odds)
+    odds = 1.0
+    for ratio, switch in zip(reversed(ratios), reversed(switches), strict=True):
+        backward.append(odds)
+        odds = after_switch(odds * ratio, switch)
+    both = np.array(forward, np.float32) * np.array(backward[::-1], np.float32)
+    return both / (1 + both)
+
+
+@lru_cache(2)
+def _within(reach: int, size: int) -> Floats:
+    places = np.arange(size)
+    return (abs(places[:, None] - places) <= reach).astype(np.float32)
+
+
+def _near(count: int, reach: int) -> Floats:
+    """[count, count]: 1 for blocks that are at most `reach` apart."""
+    return _within(reach, max(count, 512))[:count, :count]
+
+
+class Talk:
+    """Some blocks in time order. A group of them is given as each block's weight in it."""
+
+    def __init__(self, blocks: Sequence[Print]) -> None:
+        self._directions = np.array([block.direction for block in blocks])
+        self._switches = [block.switch for block in blocks]
+        self.weights = np.array([block.weight for block in blocks], np.float32)
+        self.known = np.array([block.known for block in blocks], np.float32)
+        count, width = self._directions.shape
+        self._apart = 1 - _near(count, NEIGHBOURS)
+
+        self._mean = self.weights @ self._directions / self.weights.sum()
+        self._centred = self._directions - self._mean
+        covariance = (self._centred.T * self.weights) @ self._centred / count
+        sphere = SHRINKAGE * covariance.trace() * (1 / width + 1 / count) + 1e-6
+        self._whitened = self._centred @ np.linalg.inv(covariance + sphere * np.eye(width, dtype=np.float32))
+        self._kernel = (self._whitened @ self._centred.T) * self._apart
+
+    def split(self, leader: Floats) -> Split:
+        """The best of a few starts: two from the slowest changes, and one from likeness to the group `leader`."""
+        slow = _near(len(leader), SLOW_BLOCKS) @ (self._centred * self.weights[:, None])
+        starts = [slow @ (leader @ self._centred), *_main_components(slow).T]
+        trials = [self._refined(start * (start @ leader) > 0, TRIAL_ROUNDS) for start in starts]
+        return self._refined(max(trials, key=self._explained).chance, ROUNDS)
+
+    def oddest(self) -> Floats:
+        """The run of blocks that is least like the rest, from which a brief second voice can be found."""
+        runs = _near(len(self.weights), SLOW_BLOCKS // 2) * self.weights
+        oddest: Floats = runs[(runs @ (self._centred @ self._mean)).argmin()]
+        return oddest
+
+    def likeness(self, one: Floats, other: Floats) -> float:
+        """The cosine between two groups' true means: near 1 for one voice, however few the blocks."""
+        groups = np.array([one, other])
+        directions, close = self._directions, _near(len(one), NEIGHBOURS)
+        sums = groups @ directions
+        products = sums @ sums.T - groups @ ((directions @ directions.T) * close) @ groups.T
+        means = products / (groups @ self._apart @ groups.T + 1e-6)
+        return float(means[0, 1] / math.sqrt(max(means[0, 0] * means[1, 1], 1e-4)))
+
+    def sides(self, split: Split) -> tuple[Floats, Floats]:
+        first = self.weights * (split.chance > 0.5)
+        return first, self.weights - first
+
+    def distinctness(self, split: Split) -> float:
+        """How much the sides sound like two people: their voices differ, and single blocks show it."""
+        return (1 - self.likeness(*self.sides(split))) * split.separation**2
+
+    def _explained(self, split: Split) -> float:
+        """The variance between the sides, over that within them."""
+        share = float(split.chance @ self.weights / self.weights.sum())
+        return split.separation**2 * share * (1 - share)
+
+    def _refined(self, start: np.typing.ArrayLike, rounds: int) -> Split:
+        weights, chance = self.weights, np.where(self.known, self.known > 0, start).astype(np.float32)
+        for _ in range(rounds):
+            sides = np.array([chance, 1 - chance]) * weights + 1e-4
+            nearness = (sides @ self._kernel) / (sides @ self._apart + 1)
+            scores = nearness[0] - nearness[1]
+            means = sides @ scores / sides.sum(1)
+            variance = (sides * weights * (scores - means[:, None]) ** 2).sum() / weights.sum() + 1e-9
+            gap, middle = max(means[0] - means[1], 1e-6), means.mean()
+            slope = GAIN * gap / variance
+            evidence = np.clip(weights * slope * (scores - middle), -MOST_EVIDENCE, MOST_EVIDENCE)
+            chance = _smoothed(evidence + CERTAIN * self.known, self._switches)
+
+        centres = sides @ self._whitened / (sides.sum(1, keepdims=True) + 1)
+        normal = slope * (centres[0] - centres[1])
+        discriminant = Discriminant(normal, float(normal @ self._mean + slope * middle))
+        return Split(chance, evidence, float(gap / math.sqrt(variance)), discriminant)
+
+
+def _main_components(rows: Floats) -> Floats:
+    """[N, 2]: roughly the rows' first two principal components, in a tenth of the time of an exact answer."""
+    found = np.cos(np.arange(len(rows), dtype=np.float32)[:, None] * np.array([0.13, 0.37], np.float32))
+    for _ in range(6):
+        found = rows @ (rows.T @ found)
+        found[:, 0] /= np.linalg.norm(found[:, 0]) + 1e-12
+        found[:, 1] -= found[:, 0] * (found[:, 0] @ found[:, 1])
+        found[:, 1] /= np.linalg.norm(found[:, 1]) + 1e-12
+    return found
