@@ -64,7 +64,9 @@ def find_turns(
 
     def heard_as(speakers: Speakers, notes: list[str]) -> Update:
         channels = Channels(channel)
-        return last_update(read_file(path, channel, track, notes, channels.add), Path(path).name, speakers, notes, channels)
+        return last_update(
+            read_file(path, channel, track, notes, channels.add), Path(path).name, speakers, notes, channels
+        )
 
     notes = [] if notes is None else notes
     knows_roles = bool(first or interviewer or channel != "mix")

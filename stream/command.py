@@ -14,9 +14,9 @@ from madle.commands import shell
 from madle.errors import MadleError
 from madle.support.files import ASSETS, check_output
 
-WATCHING = ("url", "channel", "solo", "interviewer", "as_json", "report", "label", "rescue_audio", "force")
+WATCHING = ("url", "channel", "solo", "first", "interviewer", "as_json", "report", "label", "rescue_audio", "force")
 SERVING = ("host", "port", "workers", "max_streams", "allow_origin", "tls_cert", "tls_key", "grace")
-EVERYWHERE = ("model", "compute", "token_file")
+EVERYWHERE = ("model", "voice_model", "compute", "token_file")
 ALLOWED = {
     "mic": (*WATCHING, *EVERYWHERE, "device", "backend"),
     "file": (*WATCHING, *EVERYWHERE, "fast", "track"),
@@ -39,7 +39,9 @@ ALLOWED = {
 @shell.channel_option
 @shell.track_option
 @shell.solo_option
+@shell.first_option
 @shell.interviewer_option
+@shell.voice_model_option
 @click.option("--json", "as_json", is_flag=True, help="Print the protocol's messages in place of the monitor.")
 @shell.report_option
 @shell.label_option
@@ -88,7 +90,7 @@ def _serve(given: dict[str, Any]) -> None:
     from madle.stream.server.options import STREAMS_A_WORKER, ServerOptions, read_token
     from madle.stream.server.workers import run_server
 
-    same = ("host", "port", "model", "compute", "workers", "tls_cert", "tls_key", "grace")
+    same = ("host", "port", "model", "voice_model", "compute", "workers", "tls_cert", "tls_key", "grace")
     options = ServerOptions(
         **{name: given[name] for name in same},
         max_streams=given["max_streams"] or STREAMS_A_WORKER * given["workers"],
@@ -108,7 +110,8 @@ def _watch(mode: str, given: dict[str, Any]) -> None:
     from madle.stream.server.options import read_token
 
     shell.at_most_one(model=given["model"], url=given["url"])
-    shell.at_most_one(solo=given["solo"], interviewer=given["interviewer"])
+    shell.at_most_one(voice_model=given["voice_model"], url=given["url"])
+    shell.at_most_one(solo=given["solo"], first=given["first"], interviewer=given["interviewer"])
     for output in filter(None, (given["report"], given["rescue_audio"])):
         check_output(output, given["force"])
     if given["label"] and not given["report"]:
@@ -124,13 +127,14 @@ def _watch(mode: str, given: dict[str, Any]) -> None:
         path = given["file"] or ASSETS / "demo.opus"
         channel: Channel = "mix" if given["channel"] is None else given["channel"]
         notes: list[str] = []
-        chunks = file_chunks(path, channel, given["track"], notes, given["fast"])
-        source = Source(chunks, real_time=not given["fast"], notes=notes)
+        chunks, channels = file_chunks(path, channel, given["track"], notes, given["fast"])
+        source = Source(chunks, real_time=not given["fast"], notes=notes, channels=channels, channel=channel)
         title = "Demo: a synthetic voice" if mode == "demo" else Path(path).name
 
-    asks = mode == "mic" and not given["as_json"]
-    who: Mode = "solo" if given["solo"] else "sample" if sample is not None else "enrol" if asks else "unmarked"
-    same = {name: given[name] for name in ("url", "model", "compute", "as_json", "report", "label", "rescue_audio")}
+    usual: Mode = "interviewer" if mode == "mic" and not given["as_json"] else "unmarked"
+    who: Mode = "solo" if given["solo"] else "sample" if sample is not None else given["first"] or usual
+    names = ("url", "model", "voice_model", "compute", "as_json", "report", "label", "rescue_audio")
+    same = {name: given[name] for name in names}
     repeatable = given["fast"] and given["file"] != "-"
     options = MonitorOptions(title, who, sample, token=read_token(given["token_file"]), repeatable=repeatable, **same)
     Monitor(source, options, lambda: microphone.drops if microphone else 0).run()

@@ -7,7 +7,6 @@ const VOICE = [
   ["median_pitch_hz", "Median pitch", (value) => `${Math.round(value)} Hz`],
   ["pitch_variability_semitones", "Pitch variability", (value) => `${value.toFixed(1)} semitones`],
 ];
-const WITHHOLDING = ["multiple_voices", "unclear_speakers"]; // flags that withdraw the estimates before them
 const LEFT = 72;
 const RIGHT = 16;
 
@@ -62,7 +61,7 @@ export class View {
   }
 
   get withheld() {
-    return this.last?.quality.some((flag) => WITHHOLDING.includes(flag));
+    return Boolean(this.last?.withheld);
   }
 
   draw() {

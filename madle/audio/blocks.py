@@ -20,18 +20,19 @@ def too_long() -> MadleError:
 class Resampler:
     """One stream's resampler. Its output is the same however the input is cut."""
 
-    def __init__(self, sample_rate: int) -> None:
+    def __init__(self, sample_rate: int, channels: int = 1) -> None:
+        self._nothing = NOTHING if channels == 1 else np.zeros((0, channels), np.float32)
         self._stream = None
         if sample_rate != SAMPLE_RATE:
             import soxr
 
-            self._stream = soxr.ResampleStream(sample_rate, SAMPLE_RATE, 1, "float32")
+            self._stream = soxr.ResampleStream(sample_rate, SAMPLE_RATE, channels, "float32")
 
     def __call__(self, samples: Floats) -> Floats:
         return self._stream.resample_chunk(np.ascontiguousarray(samples)) if self._stream else samples
 
     def flush(self) -> Floats:
-        return self._stream.resample_chunk(NOTHING, last=True) if self._stream else NOTHING
+        return self._stream.resample_chunk(self._nothing, last=True) if self._stream else self._nothing
 
 
 class BlockCutter:

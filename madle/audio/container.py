@@ -1,9 +1,9 @@
 """Audio files and live containers to mono samples on the recording's own clock, through FFmpeg."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -196,9 +196,9 @@ def _opened(path: str | Path) -> Iterator[IO[bytes]]:
         yield file
 
 
-def resampled(chunks: Iterator[Chunk]) -> Iterator[Floats]:
+def resampled(chunks: Iterable[Chunk], channels: int = 1) -> Iterator[Floats]:
     for rate, run in groupby(chunks, lambda chunk: chunk.sample_rate):
-        resampler = Resampler(rate)
+        resampler = Resampler(rate, channels)
         for chunk in run:
             yield resampler(chunk.samples)
         yield resampler.flush()
@@ -216,6 +216,28 @@ def read_file(
         yield from resampled(
             decode(file, channel, track=track, notes=notes, live=not file.seekable(), on_frames=on_frames)
         )
+
+
+def read_channels(path: str | Path, channel: Channel, track: int | None, notes: list[str]) -> Iterator[Floats]:
+    """As `read_file`, but a file that opens with several channels keeps them: [samples, channels].
+
+    Where it has another number of them later, each gets what `read_file` would give.
+    """
+    frames: list[Floats] = []
+    with _opened(path) as file:
+        live = not file.seekable()
+        chunks = decode(file, channel, track=track, notes=notes, live=live, on_frames=lambda own, _: frames.append(own))
+        if (first := next(chunks, None)) is None:
+            return
+        channels = frames[0].shape[1]
+
+        def widened(mono: Chunk) -> Chunk:
+            own = frames.pop(0)
+            if channels == 1:
+                return mono
+            return mono._replace(samples=own if own.shape[1] == channels else mono.samples[:, None].repeat(channels, 1))
+
+        yield from resampled(map(widened, chain([first], chunks)), channels)
 
 
 def load_file(

@@ -73,12 +73,13 @@ class PcmDecoder:
 
     def __init__(self, encoding: str, channels: int, channel: Channel) -> None:
         self._dtype, self._scale = ENCODINGS[encoding]
-        self._channels, self._channel = channels, channel
+        self.channels, self.channel = channels, channel
         self.frame_bytes = self._dtype.itemsize * channels
         self._rest = b""
         self._opening = b""
 
-    def __call__(self, data: bytes) -> Floats:
+    def __call__(self, data: bytes, on_frames: Callable[[Floats], None] = lambda frames: None) -> Floats:
+        """`on_frames` gets the samples of all channels, [samples, channels]."""
         if len(self._opening) < 4:
             self._opening += data[: 4 - len(self._opening)]
             if self._opening in SIGNATURES:
@@ -86,13 +87,15 @@ class PcmDecoder:
         data = self._rest + data
         frames = len(data) // self.frame_bytes
         self._rest = data[frames * self.frame_bytes :]
-        values = np.frombuffer(data, self._dtype, frames * self._channels)
-        samples = self._scale(values).reshape(frames, self._channels)
+        values = np.frombuffer(data, self._dtype, frames * self.channels)
+        samples = self._scale(values).reshape(frames, self.channels)
         if self._dtype.kind == "f":
             try:
                 checked(samples)
             except BadSamples as fault:
                 first_bad = np.argmin((np.abs(samples) <= LOUDEST).all(axis=1))
-                fault.before = to_mono(samples[:first_bad], self._channel)
+                on_frames(samples[:first_bad])
+                fault.before = to_mono(samples[:first_bad], self.channel)
                 raise
-        return to_mono(samples, self._channel)
+        on_frames(samples)
+        return to_mono(samples, self.channel)

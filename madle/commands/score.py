@@ -10,7 +10,6 @@ import click
 
 from madle.commands import shell
 from madle.commands.data import print_notes
-from madle.commands.voices import first_option, voice_model_option
 from madle.errors import MadleError
 from madle.results.describe import as_cell, describe_score
 from madle.results.wording import HINTS
@@ -31,9 +30,9 @@ COLUMNS = (
 @shell.channel_option
 @shell.track_option
 @shell.solo_option
-@first_option
+@shell.first_option
 @shell.interviewer_option
-@voice_model_option
+@shell.voice_model_option
 @click.option("--turns", type=shell.EXISTING_FILE, help="A transcript or RTTM file that says who speaks when.")
 @click.option("--participant", metavar="NAME", help="The participant's name in --turns, if it is not plain.")
 @shell.report_option

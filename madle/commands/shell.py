@@ -18,6 +18,12 @@ force_option = click.option("--force", is_flag=True, help="Replace existing outp
 channel_option = click.option("--channel", type=click.IntRange(0), help="Use this channel alone, counted from 0.")
 track_option = click.option("--track", type=click.IntRange(0), help="Use this sound track, counted from 0.")
 solo_option = click.option("--solo", is_flag=True, help="The participant is alone: all speech counts.")
+first_option = click.option(
+    "--first", type=click.Choice(["interviewer", "participant"]), help="Who speaks first. It needs no sample."
+)
+voice_model_option = click.option(
+    "--voice-model", metavar="FILE|HUB_ID", help="Tell voices apart with an ONNX model of WeSpeaker or 3D-Speaker."
+)
 interviewer_option = click.option("--interviewer", type=EXISTING_FILE, help="About 10 s of the interviewer alone.")
 report_option = click.option("--report", type=FILE, help="Write a one-page HTML report.")
 label_option = click.option("--label", help="The report's title.")

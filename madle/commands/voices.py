@@ -10,20 +10,13 @@ from madle.errors import MadleError
 from madle.results.wording import HINTS
 from madle.support.files import check_output, replacing, write_text
 
-first_option = click.option(
-    "--first", type=click.Choice(["interviewer", "participant"]), help="Who speaks first. It needs no sample."
-)
-voice_model_option = click.option(
-    "--voice-model", metavar="FILE|HUB_ID", help="Tell voices apart with an ONNX model of WeSpeaker or 3D-Speaker."
-)
-
 
 @click.command()
 @click.argument("file")
 @click.option("--out", type=shell.FILE, required=True, help="The RTTM file to write.")
-@first_option
+@shell.first_option
 @shell.interviewer_option
-@voice_model_option
+@shell.voice_model_option
 @shell.channel_option
 @shell.track_option
 @shell.force_option

@@ -25,7 +25,10 @@ class Narrator:
             self._spans.append(update.segment.span)
             self._reading = reading
         progress = Progress(
-            audio_seconds=update.audio_seconds, speech_seconds=update.speech_seconds, quality=self._flags(update)
+            audio_seconds=update.audio_seconds,
+            speech_seconds=update.speech_seconds,
+            quality=self._flags(update),
+            withheld=update.withheld,
         )
         is_due = (update.segment or update.ending) and not update.withheld
         numbers = self._numbers(progress["quality"]) if is_due else None

@@ -56,6 +56,7 @@ class Progress(TypedDict):
     audio_seconds: float
     speech_seconds: float
     quality: list[str]
+    withheld: str | None
 
 
 class Numbers(TypedDict):

@@ -84,4 +84,4 @@ def marks_from_spans(participant: Iterable[Span]) -> list[Mark]:
 
 def as_lead(sample: Floats) -> Floats:
     """A voice sample padded to whole blocks, so that the audio after it falls on the usual grid."""
-    return np.pad(sample, (0, -len(sample) % BLOCK))
+    return np.concatenate([sample, np.zeros((-len(sample) % BLOCK, *sample.shape[1:]), np.float32)])

@@ -88,9 +88,9 @@ class Whose(Generic[T]):
         """The waiting blocks that can be decided. The caller may stop at any of them."""
         while self._waiting:
             oldest = self._waiting[0]
-            if oldest.by_voice and not self._ended:
-                if self._holds_back() or self._blocks - oldest.number <= LOOKAHEAD:
-                    return
+            is_recent = self._blocks - oldest.number <= LOOKAHEAD
+            if oldest.by_voice and not self._ended and (is_recent or self._holds_back()):
+                return
             yield self._decide(self._waiting.popleft())
 
     def flags(self) -> tuple[list[str], str | None]:

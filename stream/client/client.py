@@ -97,7 +97,7 @@ class _connect_directly(connect):
 
 
 class Client(Link):
-    """Keywords other than those named go into `start`: `sample_rate`, `channels`, `channel`, `token`.
+    """Keywords other than those named go into `start`: `sample_rate`, `channels`, `channel`, `first`, `token`.
 
     A server with another model brings a second `ready`. With `start_over`, its messages then begin at the
     interview's start, and otherwise where the old model's ended.

@@ -26,6 +26,8 @@ from madle.model.reading import Reading
 from madle.results import messages
 from madle.results.narrator import Narrator
 from madle.results.types import Error, Result
+from madle.speakers.marks import Person
+from madle.speakers.voice_model import VoiceModel
 from madle.stream.engine.handle import Stream
 from madle.stream.engine.slots import Slots, choose_device
 from madle.support.batches import in_batches
@@ -67,11 +69,12 @@ class Engine:
         max_streams: int = 16,
         compute: str = "auto",
         backend: Backend = "auto",
+        voice_model: str | Path | None = None,
     ) -> None:
         self.model = model if isinstance(model, Checkpoint) else Checkpoint.load(model)
         self.max_streams = max_streams
         self.slots = Slots(self.model.network, max_streams, self.model.feature_shape, choose_device(compute), backend)
-        self.analyser = Analyser()
+        self.analyser = Analyser(VoiceModel(voice_model) if voice_model else None)
         self.streams: set[Stream] = set()
         self.on_wake: Callable[[], None] = lambda: None
         self.on_batch: Callable[[int], None] = lambda size: None
@@ -80,14 +83,16 @@ class Engine:
         self._woken: dict[Stream, float] = {}  # since when each has waited, oldest first
         self._kept: dict[Stream, Kept] = {}
 
-    def open(self, sample_rate: int, decoder: PcmDecoder | None = None, lead_blocks: int = 0) -> Stream:
-        """A new stream. It takes `push`, or with a `decoder`, `push_bytes`."""
+    def open(
+        self, sample_rate: int, decoder: PcmDecoder | None = None, lead_blocks: int = 0, *, first: Person | None = None
+    ) -> Stream:
+        """A new stream. It takes `push`, or with a `decoder`, `push_bytes`. `first` speaks first."""
         check_format(sample_rate, 1, 0)
         if len(self.streams) >= self.max_streams:
             raise MadleError(
                 f"all {self.max_streams} streams are in use; try later, or raise max-streams", "overloaded"
             )
-        stream = Stream(sample_rate, decoder or PcmDecoder("f32le", 1, 0), lead_blocks, self._wake)
+        stream = Stream(sample_rate, decoder or PcmDecoder("f32le", 1, 0), lead_blocks, first, self._wake)
         self.streams.add(stream)
         return stream
 
@@ -147,7 +152,7 @@ class Engine:
 
     def _kept_of(self, stream: Stream) -> Kept:
         if stream not in self._kept:
-            listener = Listener(self.model.front_end, stream.marks, stream.lead_blocks)
+            listener = Listener(self.model.front_end, stream.marks, stream.lead_blocks, stream.channels)
             self._kept[stream] = Kept(listener, Narrator(self.model), self.slots.acquire())
         return self._kept[stream]
 

@@ -11,20 +11,29 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from madle.audio.blocks import Resampler, too_long
+from madle.audio.channels import Channels
 from madle.audio.grid import BLOCK, BLOCK_SECONDS, MAX_SECONDS, SAMPLE_RATE, Floats
 from madle.audio.pcm import BadSamples, PcmDecoder
 from madle.errors import MadleError
-from madle.speakers.marks import Marks, Who
+from madle.speakers.marks import Marks, Person, Who
 
 
 class Stream:
     """One interview. Get it from `Engine.open`. It calls `wake` when the engine has something to do for it."""
 
     def __init__(
-        self, sample_rate: int, decoder: PcmDecoder, lead_blocks: int, wake: Callable[["Stream"], None]
+        self,
+        sample_rate: int,
+        decoder: PcmDecoder,
+        lead_blocks: int,
+        first: Person | None,
+        wake: Callable[["Stream"], None],
     ) -> None:
         self.sample_rate, self.lead_blocks = sample_rate, lead_blocks
-        self.marks = Marks()
+        self.marks = Marks(first=first)
+        self.channels = (
+            Channels(decoder.channel) if decoder.channels > 1 else None
+        )  # or a container's, set before audio
         self.ended = self.closed = False
         self.cut_short: MadleError | None = None  # why the audio ends early; it is sent after `final`
         self._wake = wake
@@ -101,7 +110,7 @@ class Stream:
         data = self._next_bytes(self._bytes_for(blocks * BLOCK))
         is_last = ended and not self._inbox
         try:
-            samples = self._resample(self._decode(data))
+            samples = self._resample(self._decode(data, self._note_channels))
         except BadSamples as fault:
             samples, is_last, self.cut_short = self._resample(fault.before), True, fault.with_traceback(None)
         if is_last:
@@ -114,6 +123,10 @@ class Stream:
         next_block_end = (self._samples_taken // BLOCK + 1) * BLOCK
         self._due = max(self._taken + 1, self._bytes_for(next_block_end))
         return samples, is_last
+
+    def _note_channels(self, frames: Floats) -> None:
+        if self.channels and self._decode.channels > 1:
+            self.channels.add(frames, self.sample_rate)
 
     def _bytes_for(self, samples: int) -> int:
         return samples * self._bytes_a_second // SAMPLE_RATE

@@ -10,7 +10,7 @@ import numpy as np
 from madle.audio.blocks import NOTHING
 from madle.audio.grid import SAMPLE_RATE, Floats
 from madle.results.types import Final, Message, Ready, Result
-from madle.speakers.marks import Mark, Who, as_lead
+from madle.speakers.marks import Mark, Person, Who, as_lead
 from madle.speakers.sample import LONGEST_SAMPLE
 from madle.stream.client.client import Link
 from madle.stream.monitor.sources import Source
@@ -19,15 +19,15 @@ SAMPLE_SECONDS = 10.0  # of the interviewer's speech, after which enrolment ends
 LEAST_SAMPLE_SECONDS = 3.0
 MOST_AHEAD = 60.0  # seconds that a fast source may run ahead of the results
 
-Mode = Literal["unmarked", "solo", "enrol", "sample"]
+Mode = Literal["unmarked", "solo", "sample"] | Person  # a person is the one who speaks first
 
 
 class Interview:
-    """`connect(lead_seconds)` makes a link that takes float32 at 16 kHz."""
+    """`connect(**fields)` makes a link that takes float32, with those fields in its `start`."""
 
     def __init__(
         self,
-        connect: Callable[[float], Link],
+        connect: Callable[..., Link],
         source: Source,
         mode: Mode,
         sample: Floats | None = None,
@@ -35,8 +35,9 @@ class Interview:
     ) -> None:
         self._connect, self._source, self._on_message = connect, source, on_message
         self._lead = as_lead(NOTHING if sample is None else sample)
-        first: dict[Mode, Who] = {"solo": "participant", "enrol": "interviewer", "sample": "auto"}
-        self._marks: list[Mark] = [(0.0, first[mode])] if mode in first else []
+        opening: dict[Mode, Who] = {"solo": "participant", "sample": "auto"}
+        self._marks: list[Mark] = [(0.0, opening[mode])] if mode in opening else []
+        self.first: Person | None = mode if mode == "interviewer" or mode == "participant" else None
         self._samples = 0
         self._news = asyncio.Event()
         self._replaying = self._ended = False
@@ -44,7 +45,7 @@ class Interview:
         self.link: Link | None = None
         self.ready: Ready | None = None
         self.results: list[Result] = []  # since `ready`, so all of one model
-        self.enrolling_since: float | None = 0.0 if mode == "enrol" else None
+        self.enrolling_since: float | None = None
         self.sample_seconds = 0.0
         self.paused = False
         self.level_db = -math.inf
@@ -70,13 +71,28 @@ class Interview:
     def is_stopped(self) -> bool:
         return self._source.stopped
 
+    @property
+    def may_be_solo(self) -> bool:
+        """Only until a second voice is heard, or while enrolling, so that a stray key cannot let an interviewer in."""
+        return self.enrolling_since is not None or self.awaits_answer
+
+    @property
+    def awaits_answer(self) -> bool:
+        return self.first == "interviewer" and not (self.results and self.results[-1]["speech_seconds"])
+
     async def run(self) -> None:
         """Until `final`. New marks for old audio need a new stream, so there may be several links in turn."""
         recorder = None
         try:
             while not self.final:
                 self._replaying = False
-                self.link = self._connect(len(self._lead) / SAMPLE_RATE)
+                self.link = self._connect(
+                    sample_rate=SAMPLE_RATE,
+                    channels=self._source.channels,
+                    channel=self._source.channel,
+                    lead_seconds=len(self._lead) / SAMPLE_RATE,
+                    first=self.first,
+                )
                 async with self.link:
                     if recorder is None:
                         self._source.open()
@@ -111,7 +127,8 @@ class Interview:
 
     async def _send(self, link: Link) -> None:
         """Returns when a replay is wanted. A mark always goes out before its audio."""
-        await link.send(self._lead.tobytes())
+        lead = self._lead if self._lead.ndim > 1 else self._lead.repeat(self._source.channels)
+        await link.send(lead.tobytes())
         marks = chunks = 0
         told_end = False
         while not self._replaying:
@@ -152,9 +169,6 @@ class Interview:
         if since is None or self.sample_seconds < LEAST_SAMPLE_SECONDS:
             return
         self.enrolling_since = None
-        if since == 0:
-            self._mark("auto")
-            return
         sample = np.concatenate(self.audio)[round(since * SAMPLE_RATE) :]
         self._replay(sample[-LONGEST_SAMPLE:], [(0.0, "auto"), (since, "interviewer"), (self.seconds, "auto")])
 
@@ -163,15 +177,19 @@ class Interview:
         self._mark("interviewer")
 
     def declare_solo(self) -> None:
-        """Only while enrolling, so that a stray key cannot let an interviewer in."""
-        if self.enrolling_since is not None:
+        if self.may_be_solo:
             self.enrolling_since = None
             self._replay(NOTHING, [(0.0, "participant")])
+
+    def swap_first(self) -> None:
+        """The other person spoke first, after all."""
+        if self.first and self.enrolling_since is None:
+            self._replay(NOTHING, [], "participant" if self.first == "interviewer" else "interviewer")
 
     def _mark(self, who: Who) -> None:
         self._marks.append((self.seconds, who))
         self._news.set()
 
-    def _replay(self, sample: Floats, marks: list[Mark]) -> None:
-        self._lead, self._marks, self._replaying = as_lead(sample), marks, True
+    def _replay(self, sample: Floats, marks: list[Mark], first: Person | None = None) -> None:
+        self._lead, self._marks, self.first, self._replaying = as_lead(sample), marks, first, True
         self._news.set()

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, cast
 
-from madle.audio.grid import SAMPLE_RATE, Floats
+from madle.audio.grid import Floats
 from madle.errors import MadleError
 from madle.results import messages
 from madle.results.types import Message
@@ -32,6 +32,7 @@ class MonitorOptions:
     url: str | None = None
     token: str | None = None
     model: Path | None = None
+    voice_model: str | None = None
     compute: str = "auto"
     as_json: bool = False
     report: Path | None = None
@@ -72,7 +73,8 @@ class Monitor:
                 from madle.stream.engine import Engine
                 from madle.stream.engine.runner import Runner
 
-                engine = Engine(self._options.model, max_streams=2, compute=self._options.compute)
+                options = self._options
+                engine = Engine(options.model, max_streams=2, compute=options.compute, voice_model=options.voice_model)
                 self._runner = await stack.enter_async_context(Runner(engine))
             stack.enter_context(system.stop_signals(self._interrupt, self._hang_up))
             self._has_keys = stack.enter_context(system.keyboard(self._press))
@@ -85,9 +87,8 @@ class Monitor:
             finally:
                 self._write_report()
 
-    def _connect(self, lead_seconds: float) -> Link:
+    def _connect(self, **start: Any) -> Link:
         options = self._options
-        start: dict[str, Any] = {"sample_rate": SAMPLE_RATE, "lead_seconds": lead_seconds}
         if options.url is None:
             from madle.stream.client.local import LocalLink
 
@@ -151,6 +152,8 @@ class Monitor:
                     interview.enrol_again()
                 case "s":
                     interview.declare_solo()
+                case "f":
+                    interview.swap_first()
                 case "p":
                     interview.paused = not interview.paused
                 case "h":

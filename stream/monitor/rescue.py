@@ -1,7 +1,6 @@
 """Saves the audio of an interview that did not get its whole result, if the user asks."""
 
 import wave
-from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +11,10 @@ from madle.stream.monitor.output import tell
 from madle.support.files import check_output, replacing
 
 
-def save_audio(path: Path, chunks: Iterable[Floats]) -> None:
+def save_audio(path: Path, chunks: list[Floats]) -> None:
     with replacing(path) as temporary, wave.open(str(temporary), "wb") as file:
-        file.setparams((1, 2, SAMPLE_RATE, 0, "NONE", "not compressed"))
+        channels = max((chunk.shape[1] for chunk in chunks if chunk.ndim > 1), default=1)
+        file.setparams((channels, 2, SAMPLE_RATE, 0, "NONE", "not compressed"))
         for chunk in chunks:
             file.writeframesraw(np.clip(np.round(chunk * 32768), -32768, 32767).astype(np.int16).tobytes())
     tell(f"The audio is in {path}. Score it with `madle score`.")

@@ -14,8 +14,6 @@ from madle.stream.monitor.interview import LEAST_SAMPLE_SECONDS, SAMPLE_SECONDS,
 BAR = 48  # characters
 STEPS = "▁▂▃▄▅▆▇█"
 
-WITHHOLDING = ("multiple_voices", "unclear_speakers")  # flags that withdraw the estimates before them
-
 Row = tuple[str, Text]
 
 
@@ -42,6 +40,9 @@ def _recording(interview: Interview) -> Iterator[Row]:
             request = "Interviewer, please speak alone. Read out the consent form, for example."
             yield "Enrolment", Text(request, "bold cyan")
             yield "", Text(f"{_bar(interview.sample_seconds / SAMPLE_SECONDS)} {interview.sample_seconds:.0f} s")
+        elif interview.awaits_answer:
+            request = "Interviewer, please speak first. The participant's speech counts once both voices are known."
+            yield "Begin", Text(request, "bold cyan")
         if interview.paused:
             yield "Paused", Text("Nothing is being recorded or scored.", "bold yellow")
         else:
@@ -56,7 +57,7 @@ def _estimate(interview: Interview, ready: Ready, has_keys: bool) -> Iterator[Ro
     estimates = [message for message in interview.results if message["type"] == "estimate"]
     if final and final["phq8"] is None:
         yield "Final", Text(f"No estimate. {final['reason']}", "bold")
-    elif not final and interview.results and not set(WITHHOLDING).isdisjoint(interview.results[-1]["quality"]):
+    elif not final and interview.results and interview.results[-1]["withheld"]:
         yield "Estimate", Text("Withheld." + " Press e to enrol the interviewer." * has_keys)
     elif shown := final or (estimates[-1] if estimates else None):
         if shown["notice"]:
@@ -96,7 +97,8 @@ def _keys(interview: Interview, hidden: bool, has_keys: bool) -> str:
         done = "Enter sample done · " * (interview.sample_seconds >= LEAST_SAMPLE_SECONDS)
         return f"{done}s participant is alone · Ctrl-C finish"
     pause, hide = "resume" if interview.paused else "pause", "show" if hidden else "hide"
-    return f"p {pause} · h {hide} · e enrol again · Ctrl-C finish"
+    alone, swap = "s alone · " * interview.may_be_solo, "f swap roles · " * bool(interview.first)
+    return f"{alone}{swap}e enrol · p {pause} · h {hide} · Ctrl-C finish"
 
 
 def _bar(share: float) -> str:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
+from madle.audio.blocks import NOTHING
 from madle.audio.grid import SAMPLE_RATE, Floats
 from madle.audio.pcm import Channel
 from madle.errors import MadleError
@@ -17,19 +18,23 @@ PACKET = SAMPLE_RATE // 10
 
 def file_chunks(
     path: str | Path, channel: Channel, track: int | None, notes: list[str], fast: bool
-) -> Callable[[], Iterator[Floats]]:
-    """Opens the file now, so that a bad one fails at once. The result starts the clock."""
-    from madle.audio.container import read_file
+) -> tuple[Callable[[], Iterator[Floats]], int]:
+    """Opens the file now, so that a bad one fails at once. Gives what starts the clock, and the number of channels.
+
+    With several, chunks are [samples, channels], since those that are not scored still show who speaks.
+    """
+    from madle.audio.container import read_channels
 
     def named() -> Iterator[Floats]:
         try:
-            yield from read_file(path, channel, track, notes)
+            yield from read_channels(path, channel, track, notes)
         except MadleError as error:
             raise MadleError(f"{path}: {error}", error.code) from None
 
     rest = named()
-    chunks = chain([first] if (first := next(rest, None)) is not None else [], rest)
-    return lambda: chunks if fast else _in_real_time(chunks)
+    first = next(rest, NOTHING)
+    chunks = chain([first], rest)
+    return lambda: chunks if fast else _in_real_time(chunks), first.shape[1] if first.ndim > 1 else 1
 
 
 def _in_real_time(chunks: Iterator[Floats]) -> Iterator[Floats]:
@@ -51,9 +56,12 @@ class Source:
         on_stop: Callable[[], None] | None = None,
         real_time: bool = False,
         notes: Sequence[str] = (),
+        channels: int = 1,
+        channel: Channel = "mix",
     ) -> None:
         self._start, self._on_stop = start, on_stop
         self.notes = notes  # the decoder adds to them as it reads
+        self.channels, self.channel = channels, channel
         self.stopped = False
         self.is_live = on_stop is not None
         self.can_hurry = not (self.is_live or real_time)

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import ClassVar
 
+from madle.audio.channels import Channels
 from madle.audio.container import decode, resampled
 from madle.audio.pcm import Channel
 from madle.errors import MadleError
@@ -35,6 +36,7 @@ class LiveContainer:
     ) -> None:
         self.notes: list[str] = []
         self._stream, self._channel, self._track = stream, channel, track
+        self._channels = stream.channels = Channels(channel)
         self._most_backlog = most_backlog
         self._loop, self._fail = asyncio.get_running_loop(), fail
         self._refusal: MadleError | None = None
@@ -102,7 +104,10 @@ class LiveContainer:
         with self._changed:
             self._changed.wait_for(lambda: self._packets or self._ended)
         if self._packets:
-            for samples in resampled(decode(self, self._channel, track=self._track, notes=self.notes, live=True)):
+            chunks = decode(
+                self, self._channel, track=self._track, notes=self.notes, live=True, on_frames=self._channels.add
+            )
+            for samples in resampled(chunks):
                 if self._refusal or self._closed.is_set():
                     break
                 self._undecoded = 0

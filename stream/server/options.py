@@ -37,6 +37,7 @@ class ServerOptions:
     host: str = "127.0.0.1"
     port: int = 8765
     model: Path | None = None
+    voice_model: str | None = None
     compute: str = "auto"
     workers: int = 1
     max_streams: int = STREAMS_A_WORKER  # over all workers

@@ -9,7 +9,7 @@ from madle.audio.grid import BLOCK_SECONDS
 from madle.audio.pcm import ENCODINGS, Channel, check_format
 from madle.errors import MadleError
 from madle.results.types import Message
-from madle.speakers.marks import Who
+from madle.speakers.marks import PEOPLE, Person, Who
 
 PATH = "/v1/stream"
 MAX_MESSAGE = 2**20
@@ -35,6 +35,7 @@ class Start(NamedTuple):
     from_seconds: float
     lead_blocks: int
     track: int | None
+    first: Person | None
 
 
 class Speaker(NamedTuple):
@@ -143,4 +144,10 @@ def _start(fields: dict[str, Any]) -> Start:
     track = _whole(fields, "track")
     if track is not None and (track < 0 or encoding != "container"):
         raise MadleError("track is the index of a container's sound track, from 0", "bad_format")
-    return Start(encoding, sample_rate, channels, channel, from_seconds or 0.0, round(lead / BLOCK_SECONDS), track)
+    first = fields.get("first")
+    if first not in (None, *PEOPLE):
+        raise _bad("first must be interviewer or participant")
+    if first and lead:
+        raise _bad("first and lead_seconds cannot go together; give one")
+    lead_blocks = round(lead / BLOCK_SECONDS)
+    return Start(encoding, sample_rate, channels, channel, from_seconds or 0.0, lead_blocks, track, first)

@@ -98,7 +98,8 @@ class Session:
             raise self._runner.failure
         engine = self._runner.engine
         decoder = PcmDecoder(start.encoding, start.channels, start.channel) if start.channels else None
-        self._sink = self.stream = engine.open(start.sample_rate or SAMPLE_RATE, decoder, start.lead_blocks)
+        rate = start.sample_rate or SAMPLE_RATE
+        self._sink = self.stream = engine.open(rate, decoder, start.lead_blocks, first=start.first)
         self._runner.receivers[self.stream] = self._send
         if start.lead_blocks:
             self.stream.speaker("interviewer")

@@ -76,7 +76,9 @@ def _work(
     from madle.stream.engine import Engine
     from madle.stream.server.server import Server
 
-    engine = Engine(options.model, max_streams=options.max_streams, compute=options.compute)
+    engine = Engine(
+        options.model, max_streams=options.max_streams, compute=options.compute, voice_model=options.voice_model
+    )
     server = Server(engine, options, shared.streams if shared else None, worker)
     gc.freeze()
     gc.enable()

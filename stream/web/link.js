@@ -74,7 +74,7 @@ export class Link {
     const isAudio = ArrayBuffer.isView(item);
     this.socket.send(isAudio ? item : JSON.stringify(item));
     this.sentAt = Date.now();
-    if (isAudio) this.unanswered += item.length / this.start.sample_rate;
+    if (isAudio) this.unanswered += item.length / this.start.channels / this.start.sample_rate;
     if (this.unanswered > MOST_UNANSWERED + this.start.lead_seconds || item.type === "end") this.owedSince ??= Date.now();
   }
 

@@ -11,7 +11,7 @@ const LONGEST_SAMPLE_SECONDS = 120;
 const $ = (id) => document.getElementById(id);
 const view = new View($("view"));
 
-// The interview under way: { rate, encoding, chunks, samples, link, enrolment, paused, release }.
+// The interview under way: { rate, encoding, channels, channel, chunks, samples, link, first, enrolment, paused, release }.
 let now = null;
 let drawing = false;
 // A microphone's interview that has no whole result yet: its audio is nowhere else.
@@ -22,6 +22,10 @@ function refresh() {
   $("setup").hidden = Boolean(now);
   $("controls").hidden = !live;
   $("enrolment").hidden = !(live && now.enrolment);
+  const awaitsAnswer = live && now.first === "interviewer" && !view.last?.speech_seconds;
+  $("begin").hidden = !awaitsAnswer || Boolean(now.enrolment);
+  $("solo").hidden = !(awaitsAnswer || (live && now.enrolment)); // later, a stray click could let an interviewer in
+  $("swap").hidden = !now?.first || Boolean(now.enrolment);
   $("save").hidden = !(unscored?.samples && $("problem").textContent);
   $("hide").hidden = !view.ready;
   $("sample").value = now?.enrolment?.heard ?? 0;
@@ -79,14 +83,17 @@ function sendAudio(samples) {
   for (let start = 0; start < samples.length; start += 65536) now.link.send(samples.subarray(start, start + 65536));
 }
 
-/** Open a stream, and send all the audio held under these [seconds, who] marks, after a sample of the interviewer. */
-function replay(marks, sample = []) {
-  const leadSeconds = Math.ceil(sample.reduce((sum, part) => sum + part.length, 0) / now.rate / BLOCK_SECONDS) * BLOCK_SECONDS;
-  const lead = new (now.encoding === "s16le" ? Int16Array : Float32Array)(Math.round(leadSeconds * now.rate));
+/** Open a stream, and send all the audio held. Who speaks is given by [seconds, who] marks, the interviewer's sample, or who is first. */
+function replay({ marks = [], sample = [], first = null }) {
+  const { encoding, rate, channels = 1, channel = "mix" } = now;
+  const sampleSeconds = sample.reduce((sum, part) => sum + part.length, 0) / channels / rate;
+  const leadSeconds = Math.ceil(sampleSeconds / BLOCK_SECONDS) * BLOCK_SECONDS;
+  const lead = new (encoding === "s16le" ? Int16Array : Float32Array)(Math.round(leadSeconds * rate) * channels);
   sample.reduce((offset, part) => (lead.set(part, offset), offset + part.length), 0);
   now.link?.close();
   view.clear();
-  const start = { encoding: now.encoding, sample_rate: now.rate, lead_seconds: leadSeconds, token: $("token").value };
+  now.first = first;
+  const start = { encoding, sample_rate: rate, channels, channel, first, lead_seconds: leadSeconds, token: $("token").value };
   now.link = new Link(start, take, showProblem);
   for (const [seconds, who] of marks) now.link.send({ type: "speaker", who, at_seconds: seconds });
   [lead, ...now.chunks].forEach(sendAudio);
@@ -104,13 +111,8 @@ function enrol() {
 function finishEnrolment() {
   const { since, firstChunk } = now.enrolment;
   now.enrolment = null;
-  if (since === 0) {
-    now.link.send({ type: "speaker", who: "auto" });
-  } else {
-    const sample = now.chunks.slice(firstChunk).slice(-10 * LONGEST_SAMPLE_SECONDS);
-    replay([[0, "auto"], [since, "interviewer"], [now.samples / now.rate, "auto"]], sample);
-  }
-  refresh();
+  const sample = now.chunks.slice(firstChunk).slice(-10 * LONGEST_SAMPLE_SECONDS);
+  replay({ marks: [[0, "auto"], [since, "interviewer"], [now.samples / now.rate, "auto"]], sample });
   $("pause").focus();
 }
 
@@ -152,8 +154,8 @@ $("record").onclick = async () => {
       now.samples += data.length;
       sendAudio(data);
     };
-    replay([]);
-    enrol();
+    replay({ first: "interviewer" });
+    $("pause").focus();
     context.createMediaStreamSource(media).connect(capture);
   } catch (error) {
     stop(`The microphone could not be opened (${error.message}). Allow it for this page, and try again.`);
@@ -174,13 +176,18 @@ $("file").onchange = async ({ target }) => {
   if (who === "auto" && !(from >= 0 && to <= decoded.duration && to - from >= LEAST_SAMPLE_SECONDS && to - from <= LONGEST_SAMPLE_SECONDS)) {
     return stop(`The interviewer's sample must lie inside the recording, and last ${LEAST_SAMPLE_SECONDS} to ${LONGEST_SAMPLE_SECONDS} s.`);
   }
-  const mono = new Float32Array(decoded.length);
-  for (let channel = 0; channel < decoded.numberOfChannels; channel++) {
-    decoded.getChannelData(channel).forEach((sample, index) => (mono[index] += sample / decoded.numberOfChannels));
+  const channels = decoded.numberOfChannels;
+  const frames = new Float32Array(decoded.length * channels);
+  for (let channel = 0; channel < channels; channel++) {
+    decoded.getChannelData(channel).forEach((sample, index) => (frames[index * channels + channel] = sample));
   }
-  now.chunks = [mono];
-  if (who === "auto") replay([[0, "auto"], [from, "interviewer"], [to, "auto"]], [mono.subarray(from * now.rate, to * now.rate)]);
-  else replay(who === "participant" ? [[0, who]] : []);
+  Object.assign(now, { chunks: [frames], channels, channel: who === "channel" ? Number($("channel").value) : "mix" });
+  if (who === "auto") {
+    const [start, end] = [from, to].map((seconds) => Math.floor(seconds * now.rate) * channels);
+    replay({ marks: [[0, "auto"], [from, "interviewer"], [to, "auto"]], sample: [frames.subarray(start, end)] });
+  } else {
+    replay({ marks: who === "participant" ? [[0, who]] : [], first: who === "first" ? $("first").value : null });
+  }
   now.link.send({ type: "end" });
 };
 
@@ -190,11 +197,12 @@ $("save").onclick = () => {
   link.click();
 };
 $("finish").onclick = finish;
+$("swap").onclick = () => replay({ first: now.first === "interviewer" ? "participant" : "interviewer" });
 $("enrol").onclick = enrol;
 $("enrolled").onclick = finishEnrolment;
 $("solo").onclick = () => {
   now.enrolment = null;
-  replay([[0, "participant"]]);
+  replay({ marks: [[0, "participant"]] });
   $("pause").focus();
 };
 $("pause").onclick = () => {

@@ -7,6 +7,7 @@ import shlex
 import signal
 import subprocess
 import tempfile
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -106,9 +107,9 @@ def test_the_screen_and_its_keys(sound, demo, tmp_path, needs):
     command = shlex.join([str(BIN / "madle-stream"), "--mic", "--report", str(tmp_path / "r.html")])
     tmux("new-session", "-d", "-x", "100", "-y", "30", f"trap true INT; {command}; echo exit $?; sleep 60")
     try:
-        after(None, "Interviewer, please speak alone")
+        after(None, "Interviewer, please speak first")
         with running(["paplay", write_wav(tmp_path / "a.wav", demo)]):
-            after(None, "Enter sample done")
+            after("e", "Enter sample done")
             after("s", "p pause")
             assert "Demonstration: not this person's PHQ-8" in after(None, "90% interval")
             after("p", "Paused")
@@ -120,33 +121,43 @@ def test_the_screen_and_its_keys(sound, demo, tmp_path, needs):
     assert '"final"' in Path(tmp_path / "r.html").read_text()
 
 
-def test_enrolling_again_replays_the_audio_under_the_new_marks(bundled, demo):
-    """The participant was enrolled by mistake. After the right sample, their first words count."""
-    interviewer = adult(0)
-    parts = [demo[: 16 * RATE], interviewer[: 8 * RATE], interviewer[8 * RATE : 28 * RATE], demo[16 * RATE : 30 * RATE]]
+def watched(model, parts, mode, **actions):
+    """The final of an interview in which `actions` name a method to call before a part."""
 
     async def hold_interview():
-        async with Runner(Engine(bundled, max_streams=2)) as runner:
+        async with Runner(Engine(model, max_streams=2)) as runner:
             loop = asyncio.get_running_loop()
 
             def chunks():
                 for number, part in enumerate(parts):
-                    if number == 2:
-                        loop.call_soon_threadsafe(interview.enrol_again)
+                    for action in (name for name, before in actions.items() if before == number):
+                        loop.call_soon_threadsafe(getattr(interview, action))
                     for chunk in np.split(part, len(part) // 8000):
                         yield chunk
                         wait_until(lambda: interview.seconds - interview.scored_seconds < 1.5)
 
-            def connect(lead):
-                return LocalLink(runner, "f32le", sample_rate=RATE, lead_seconds=lead)
-
-            interview = Interview(connect, source := Source(chunks), "enrol")
+            interview = Interview(partial(LocalLink, runner, "f32le"), source := Source(chunks), mode)
             await interview.run()
             assert source.failure is None
             return interview.final
 
-    final = asyncio.run(hold_interview())
+    return asyncio.run(hold_interview())
+
+
+@pytest.mark.parametrize("cure", ["enrol_again", "swap_first"])
+def test_a_wrong_start_is_mended_by_a_replay(bundled, demo, cure):
+    """The participant spoke first by mistake. After a sample or a swap of roles, their first words count."""
+    interviewer = adult(0)
+    parts = [demo[: 16 * RATE], interviewer[: 8 * RATE], interviewer[8 * RATE : 28 * RATE], demo[16 * RATE : 30 * RATE]]
+    final = watched(bundled, parts, "interviewer", **{cure: 2})
     assert final["audio_seconds"] == 58
     assert overlap(final["speech"], [(0, 16)]) > 12
     assert overlap(final["speech"], [(16, 44)]) < 1.5
     assert overlap(final["speech"], [(44, 58)]) > 10
+
+
+def test_the_solo_key_does_nothing_once_a_second_voice_has_counted(bundled, demo):
+    parts = [adult(0)[: 10 * RATE], demo[: 20 * RATE], demo[20 * RATE : 22 * RATE]]
+    final = watched(bundled, parts, "interviewer", declare_solo=2)
+    assert overlap(final["speech"], [(0, 10)]) < 0.5
+    assert final["phq8"] is not None

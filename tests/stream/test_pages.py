@@ -46,13 +46,13 @@ def page(browser):
     page.close()
 
 
-def test_an_interview_by_keyboard_with_enrolment_and_a_server_restart(page):
+def test_an_interview_by_keyboard_with_no_sample_and_a_server_restart(page):
     with serving() as server:
         page.goto(f"http://127.0.0.1:{server.port}/")
         page.keyboard.press("Tab")
         page.keyboard.press("Enter")
-        expect(page.get_by_text("Interviewer, please speak alone")).to_be_visible()
-        expect(page.locator("#enrolment")).to_be_hidden()
+        expect(page.get_by_text("Interviewer, please speak first")).to_be_visible()
+        expect(page.locator("#solo")).to_be_hidden()
     expect(page.locator("#problem")).to_contain_text("Reconnecting")
     with serving(port=server.port):
         expect(page.locator("#score")).to_have_text(SCORE)
@@ -66,16 +66,31 @@ def test_an_interview_by_keyboard_with_enrolment_and_a_server_restart(page):
     assert not page.locator(".line").get_attribute("points")
 
 
-def test_a_file_with_two_voices_needs_the_interviewers_sample(page, server, talk, tmp_path):
+def test_a_file_with_two_voices_needs_to_be_told_who_is_who(page, server, talk, tmp_path):
     page.goto(f"http://127.0.0.1:{server.port}/")
     (tmp_path / "bad.wav").write_text("hello")
     page.set_input_files("#file", tmp_path / "bad.wav")
     expect(page.locator("#problem")).to_contain_text("bad.wav is not audio")
     page.set_input_files("#file", talk)
     expect(page.locator("#score")).to_contain_text("No estimate. There is a second voice")
-    page.check("[value=auto]")
-    page.set_input_files("#file", talk)
-    expect(page.locator("#score")).to_have_text(SCORE)
+    call = write_wav(tmp_path / "call.wav", np.column_stack([np.zeros(20 * RATE), adult(0)[: 20 * RATE]]))
+    page.select_option("#channel", "right")
+    for way, file in (("auto", talk), ("first", talk), ("channel", call)):
+        page.check(f"[value={way}]")
+        page.set_input_files("#file", file)
+        expect(page.locator("#state")).to_have_text("Finished.")
+        expect(page.locator("#score")).to_have_text(SCORE)
+
+
+def test_the_page_takes_a_sample_of_the_interviewer_on_request(page, server):
+    page.goto(f"http://127.0.0.1:{server.port}/")
+    page.click("#record")
+    page.click("#enrol")
+    expect(page.get_by_text("Interviewer, please speak alone")).to_be_visible()
+    page.click("#enrolled")
+    expect(page.locator("#enrolment")).to_be_hidden()
+    page.click("#finish")
+    expect(page.locator("path.interviewer")).to_have_attribute("d", re.compile("M"))
 
 
 def scripted_server(page, server, *connections):
