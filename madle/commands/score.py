@@ -93,6 +93,8 @@ def score(
         if report and history:  # after the score, which a full disk must not lose
             from madle.results.report import write_report
 
+            if history[-1]["type"] == "final":
+                history[-1]["notes"] = notes
             write_report(report, [ready, *history], label or Path(path).name)
     if not (as_json or as_csv) and failures < len(files):
         click.echo(ready["model"]["evidence"], err=True)

@@ -18,7 +18,7 @@ IDLE_LIMIT = 60.0
 LONGEST_LEAD = 600.0
 
 # The close code that follows each error. Any other error is the client's, and gets 1008.
-CLOSE_CODES = {"internal": 1011, "shutting_down": 1012, "overloaded": 1013, "busy": 1013}
+CLOSE_CODES = {"internal": 1011, "shutting_down": 1012, "overloaded": 1013}
 WORTH_RETRYING = ("shutting_down", "overloaded")
 
 
