@@ -1,99 +1,129 @@
-"""How right the results are, on test speakers: python -m benches.evidence [CONTROL_MODEL]
+"""How right the results are, on test speakers: python -m benches.evidence [CONTROL_MODEL [MANIFEST]]
 
-With a model trained on the control corpus, it also shows how far changes to the audio move a score.
+Without a model it checks the quality flags and the pitch. With one that was trained on the control corpus (and its
+manifest's name), it shows what other channels, other languages and long interviews do to its results.
 """
 
+import csv
 import io
 import sys
 
 import numpy as np
 import parselmouth
 import torch
+from scipy import signal
 
 from madle.audio.container import decode, load_file, resampled
 from madle.checkpoint import Checkpoint
 from madle.training.tables import markdown
-from tests.real import control, data, unseen_conversations, voice
-from tests.speech import RATE, Conversation, attribution, encoded, planted, with_noise
+from tests.real import control, data, voice
+from tests.speech import FAULTS, GENDERS, RATE, encoded, planted, sentences, with_noise
 from tests.streams import whole_pass
 
 SOLO = [(0, "participant")]
+# The other rooms and noises, and EATD's train split, were used in choosing the recipe.
+ROOMS = ("living_room", "office_front", "office_right")
+NOISES = [f"{kind}_{number}" for number in (2, 3) for kind in ("rain", "clock", "fire", "helicopter")]
 
 
-def meetings():
-    """Each of the two voices in turn is the interviewer: their lone speech in dev00 is the sample for dev01."""
-    lines = [line.split() for line in data("meetings/turns.rttm").read_text(encoding="utf-8").splitlines()]
-    clips = {name: load_file(data(f"meetings/{name}.flac")) for name in ("dev00", "dev01")}
-
-    def alone(clip, speaker):
-        own, other = np.zeros((2, len(clips[clip])), bool)
-        for _, name, _, start, length, _, _, who, *_ in lines:
-            if name == clip:
-                (own if who == speaker else other)[round(float(start) * RATE) :][: round(float(length) * RATE)] = True
-        return own & ~other
-
-    for pair in (("MEE009", "MEE012"), ("MEE012", "MEE009")):
-        turns = [
-            (start, end, who)
-            for speaker, who in zip(pair, ("interviewer", "participant"), strict=True)
-            for start, end in np.flatnonzero(np.diff(alone("dev01", speaker), prepend=0, append=0)).reshape(-1, 2)
-            / RATE
-        ]
-        yield (pair[0], Conversation(clips["dev00"][alone("dev00", pair[0])][: 10 * RATE], clips["dev01"], turns))
-
-
-def share(name, cases):
-    return [name, f"{sum(cases)} of {len(cases)} ({np.mean(cases):.1%})"]
+def share(cases):
+    return f"{sum(cases)} of {len(cases)}" + (f" ({np.mean(cases):.0%})" if cases else "")
 
 
 def front_end(model, voices):
-    talks = unseen_conversations(200)
-    yield ["Conversations: participant kept, interviewer leaked", "{:.1%}, {:.1%}".format(*attribution(model, talks))]
-    each = np.array([attribution(model, [talk]) for talk in talks])
-    yield share("Conversations that keep under 75%, or leak over 15%", (each[:, 0] < 0.75) | (each[:, 1] > 0.15))
-    for speaker, talk in meetings():
-        name = f"Meeting, {len(talk.sample) / RATE:.0f} s sample of {speaker}: kept, leaked"
-        yield [name, "{:.1%}, {:.1%}".format(*attribution(model, [talk]))]
-    yield share(
-        "`multiple_voices` on conversations",
-        ["multiple_voices" in whole_pass(model, t.audio)[-1]["quality"] for t in talks],
-    )
-    flags = [set(whole_pass(model, samples)[-1]["quality"]) - {"beyond_calibration"} for samples in voices]
-    yield share("`multiple_voices` on single voices", ["multiple_voices" in own for own in flags])
-    yield share("Other flags on clean recordings", [bool(own - {"multiple_voices"}) for own in flags])
-    for flag in ("clipping", "noisy", "narrowband", "no_signal"):
-        yield share(
-            f"`{flag}` when planted", [flag in whole_pass(model, planted(flag, x))[-1]["quality"] for x in voices]
-        )
+    yield ["Measure", "Result"]
+    yield ["Any flag on clean recordings", share([bool(whole_pass(model, x, SOLO)[-1]["quality"]) for x in voices])]
+    for flag in FAULTS:
+        before_the_end = [whole_pass(model, planted(flag, x), SOLO, history=True)[-2] for x in voices]
+        yield [f"`{flag}` when planted", share([flag in message["quality"] for message in before_the_end])]
 
     def is_praats(samples):
         praat = parselmouth.Sound(samples.astype(float), RATE).to_pitch().selected_array["frequency"]
         ours = whole_pass(model, samples, SOLO)[-1]["voice"]["median_pitch_hz"]
         return abs(12 * np.log2(ours / np.median(praat[praat > 0]))) <= 0.5
 
-    yield share("Median pitch within half a semitone of Praat's", list(map(is_praats, voices)))
+    yield ["Median pitch within half a semitone of Praat's", share(list(map(is_praats, voices)))]
 
 
-def robustness(model, voices):
-    def through(*format):
-        return lambda x: np.concatenate(list(resampled(decode(io.BytesIO(encoded(x, *format))))))
+def through(samples, *format):
+    return np.concatenate(list(resampled(decode(io.BytesIO(encoded(samples, *format))))))
 
-    changes = {
-        "Gain of -12 dB, in 16 bits": lambda x: through("wav", "pcm_s16le")(x / 4),
-        "White noise at 20 dB": lambda x: with_noise(x, 20),
-        "Telephone (mu-law, 8 kHz)": through("wav", "pcm_mulaw", 8000),
-        "MP3 at 32 kbit/s": through("mp3", "libmp3lame", RATE, 32000),
+
+def in_measured_room(samples, number):
+    response = load_file(data(f"rooms/{ROOMS[number % len(ROOMS)]}.flac"))
+    heard = signal.fftconvolve(samples, response[max(0, abs(response).argmax() - 20) :])[: len(samples)]
+    noise = np.resize(load_file(data(f"noise/{NOISES[number % len(NOISES)]}.flac")), len(heard))
+    return 0.04 * (heard / heard.std() + 0.1 * noise / noise.std())
+
+
+HIGH_PASS = signal.butter(4, 300, "highpass", fs=RATE, output="sos")
+CHANGES = {
+    "Gain of -12 dB, in 16 bits": lambda x, _: through(x / 4, "wav", "pcm_s16le"),
+    "Telephone: mu-law at 8 kHz": lambda x, _: through(x, "wav", "pcm_mulaw", 8000),
+    "High-pass at 300 Hz": lambda x, _: signal.sosfilt(HIGH_PASS, x),
+    "A measured room, real noise at 20 dB": in_measured_room,
+    "White noise at 20 dB": lambda x, number: with_noise(x, 20, number),
+}
+
+
+def final(model, samples):
+    return whole_pass(model, samples.astype(np.float32), SOLO)[-1]
+
+
+def summary(finals, before, labels):
+    """Severities are counted where there is enough speech for one, and coverage where one is named."""
+    scores = np.array([own["phq8"] for own in finals])
+    long_enough = [own for own in finals if own["speech_seconds"] >= 30]
+    named = [(own["interval"], label) for own, label in zip(finals, labels, strict=True) if own["severity"]]
+    return [
+        f"{abs(scores - labels).mean():.2f}",
+        f"{abs(scores - [own['phq8'] for own in before]).mean():.2f}",
+        share(["unfamiliar" in own["quality"] for own in finals]),
+        share([own["severity"] is not None for own in long_enough]),
+        share([low <= label <= high for (low, high), label in named]),
+        f"{np.mean([high - low for (low, high), _ in named] or np.nan):.1f}",
+    ]
+
+
+def robustness(model, voices, labels):
+    yield ["Audio", "MAE", "Mean shift", "Unfamiliar", "Severity named", "Covered", "Width"]
+    clean = [final(model, samples) for samples in voices]
+    yield ["As recorded", *summary(clean, clean, labels)]
+    for name, change in CHANGES.items():
+        yield [name, *summary([final(model, change(x, number)) for number, x in enumerate(voices)], clean, labels)]
+
+    # Nobody here speaks for ten minutes, so every second speaker's recording is repeated.
+    long = [np.resize(samples, 600 * RATE) for samples in voices[::2]]
+    first = [final(model, samples[: 60 * RATE]) for samples in long]
+    yield ["The first minute", *summary(first, first, labels[::2])]
+    yield ["Ten minutes", *summary([final(model, samples) for samples in long], first, labels[::2])]
+
+
+def strangers(model):
+    with data("eatd/manifest.csv").open(encoding="utf-8") as file:
+        mandarin = [data("eatd") / row["path"] for row in csv.DictReader(file) if row["split"] == "test"]
+    groups = {
+        "Mandarin (EATD)": (load_file(path)[: 120 * RATE] for path in mandarin),
+        "Meetings (AMI), twice over": (np.tile(load_file(path), 2) for path in sorted(data("meetings").glob("*.flac"))),
+        "Synthetic voices": (np.concatenate(sentences(reader)) for reader in GENDERS),
     }
-    clean = np.array([whole_pass(model, samples, SOLO)[-1]["phq8"] for samples in voices])
-    for name, change in changes.items():
-        moved = abs([whole_pass(model, change(samples), SOLO)[-1]["phq8"] for samples in voices] - clean)
-        yield [f"{name}: mean and largest move", f"{moved.mean():.2f}, {moved.max():.2f}"]
+    yield ["Other speech", "Unfamiliar", "Severity named"]
+    for name, recordings in groups.items():
+        finals = [own for own in (final(model, samples) for samples in recordings) if own["phq8"] is not None]
+        named = [own["severity"] is not None for own in finals if own["speech_seconds"] >= 30]
+        yield [name, share(["unfamiliar" in own["quality"] for own in finals]), share(named)]
+
+
+def main(model_file=None, manifest="manifest.csv"):
+    torch.set_num_threads(1)
+    speakers = [row["speaker"] for row in control("test")]
+    voices, model = list(map(voice, speakers)), Checkpoint.load(model_file)
+    with data(f"control/{manifest}").open(encoding="utf-8") as file:
+        label_of = {row["speaker"]: float(row["score"]) for row in csv.DictReader(file)}
+    labels = np.array([label_of[speaker] for speaker in speakers])
+    for table in (robustness(model, voices, labels), strangers(model)) if model_file else (front_end(model, voices),):
+        print(markdown(list(table)), flush=True)
 
 
 if __name__ == "__main__":
-    torch.set_num_threads(1)
-    voices = [voice(row["speaker"]) for row in control("test")]
-    rows = [["Measure", "Result"], *front_end(Checkpoint.load(), voices)]
-    for path in sys.argv[1:]:
-        rows += robustness(Checkpoint.load(path), voices)
-    print(markdown(rows))
+    main(*sys.argv[1:])

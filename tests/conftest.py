@@ -16,7 +16,9 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-CONTROL_TRAINING = "--set epochs=10 --set folds=2 --set layers=2 --set longest_crop=16 --set batch_size=8"
+CONTROL_TRAINING = (
+    "--recipe mel --set copies=1 --set epochs=10 --set folds=2 --set layers=2 --set longest_crop=16 --set batch_size=8"
+)
 
 
 @pytest.fixture(scope="session", autouse=True)

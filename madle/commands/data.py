@@ -43,7 +43,7 @@ def corpus(path: Path, as_json: bool) -> None:
     if as_json:
         for example in examples:
             labels = {name: getattr(example.recording, name) for name in ("speaker", "split", "score", "gender")}
-            measured = {name: getattr(example, name) for name in ("speech_seconds", "quality", "corrections")}
+            measured = {name: getattr(example.facts, name) for name in ("speech_seconds", "quality", "corrections")}
             click.echo(json.dumps({**labels, "file": example.recording.audio[0].name, **measured}))
     else:
         click.echo(f"{found.name}: {len(examples)} recordings. Scores: {found.scale}.")
@@ -53,7 +53,7 @@ def corpus(path: Path, as_json: bool) -> None:
                 scores = [example.recording.score for example in own]
                 click.echo(
                     f"{split:5s}  {len({example.recording.speaker for example in own}):8d}  {len(own):10d}  "
-                    f"{sum(example.speech_seconds for example in own) / 3600:10.2f}  {median(scores):12.1f}  "
+                    f"{sum(example.facts.speech_seconds for example in own) / 3600:10.2f}  {median(scores):12.1f}  "
                     f"{sum(score >= 10 for score in scores):12d}"
                 )
     tell_notes(found, ("corrected", "noticed", "left out"), err=as_json)

@@ -126,8 +126,8 @@ def _words(result: dict[str, Any]) -> str:
 @click.option("--seconds", type=click.IntRange(10, 14400), default=60, help="The speech to count FLOPs for.")
 def info(model: Path | None, as_json: bool, seconds: int) -> None:
     """Show a model's evidence, card and size."""
-    from madle.checkpoint import FORMAT, Checkpoint
-    from madle.evidence.calibration import DURATIONS
+    from madle.checkpoint import Checkpoint
+    from madle.evidence.outcome import DURATIONS
     from madle.results import messages
     from madle.studies.cost import count_cost
 
@@ -139,13 +139,27 @@ def info(model: Path | None, as_json: bool, seconds: int) -> None:
         for duration, count, half in zip(DURATIONS, calibration.speakers, calibration.half_widths, strict=False)
     ]
     summary = messages.ready(checkpoint)["model"]
+    audio = {
+        "encoder": checkpoint.extractor.name,
+        "accepted_flags": calibration.accepted_flags,
+        "flags_unfamiliar": checkpoint.familiarity is not None,
+    }
     obstacles = checkpoint.network.config.streaming_obstacles()
     if as_json:
         settings = {"model": vars(checkpoint.network.config), "front_end": vars(checkpoint.front_end)}
-        facts = {**summary, "format": FORMAT, **cost, "streams": not obstacles, **settings, "intervals": intervals}
+        facts = {
+            **summary,
+            "format": checkpoint.format,
+            **audio,
+            **cost,
+            "streams": not obstacles,
+            **settings,
+            "intervals": intervals,
+        }
         return click.echo(json.dumps({**facts, "card": card}))
     lines = {
-        "Model": f"{checkpoint.id} (format {FORMAT})",
+        "Model": f"{checkpoint.id} (format {checkpoint.format})",
+        "Encoder": checkpoint.extractor.name,
         "Evidence": summary["evidence"],
         "Trained on": "{corpus}: {speakers} speakers, {speech_hours} h of speech".format(**card) if card else "unknown",
         "Terms": card.get("terms", "unknown"),
@@ -153,6 +167,8 @@ def info(model: Path | None, as_json: bool, seconds: int) -> None:
         "Intervals": "; ".join(
             "±{half_width} from {speech_seconds} s (n = {speakers})".format(**row) for row in intervals
         ),
+        "Accepts": ", ".join(calibration.accepted_flags) or "no flagged audio",
+        "Unfamiliar": "audio is flagged" if checkpoint.familiarity else "audio is not flagged; see madle calibrate",
         "Parameters": f"{cost['parameters']:,}",
         "FLOPs": f"{cost['flops'] / 1e9:.2f} G for one pass over {seconds} s of speech",
         "Streams": f"no ({', '.join(obstacles)})" if obstacles else "yes",

@@ -1,5 +1,6 @@
 """`madle ablate` and `madle plot`."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -7,7 +8,16 @@ import click
 
 from madle.commands import shell
 from madle.commands.data import corpus_argument, tell_notes
-from madle.commands.training import make_recipe, out_option, recipe_option, set_option, split_option, splits_named
+from madle.commands.training import (
+    TRAINING_SPLITS,
+    fetch_encoder,
+    make_recipe,
+    out_option,
+    recipe_option,
+    set_option,
+    split_option,
+    splits_named,
+)
 from madle.errors import MadleError
 from madle.studies.tables import TABLES
 from madle.support.files import check_output, replacing
@@ -37,7 +47,7 @@ def ablate(
     path: Path,
     tables: tuple[str, ...],
     seeds: int,
-    recipe: str,
+    recipe: str | None,
     settings: tuple[str, ...],
     test: bool,
     scheduler: str | None,
@@ -69,12 +79,14 @@ def ablate(
     from madle.studies.output import write_table
     from madle.training.jobs import run_locally
 
-    examples = load_examples(corpus, chosen.front_end, ("train", "dev", "test") if test else ("train", "dev"))
+    chosen, extractor = fetch_encoder(replace(chosen, folds=0))
+    splits = splits_named("all") if test else TRAINING_SPLITS
+    examples = load_examples(corpus, chosen.front_end, splits, extractor, chosen.copies_needed)
     tell_notes(corpus)
     results = run_study(
         names, examples, chosen, seeds, partial(run_on_cluster, scheduler) if scheduler else run_locally
     )
-    caption = f"Corpus `{corpus.name}`, recipe `{' '.join([recipe, *settings])}`."
+    caption = f"Corpus `{corpus.name}`, recipe `{' '.join([recipe or 'default', *settings])}`."
     for name, records in results.items():
         click.echo(write_table(name, records, caption, out / f"table-{name}"))
     click.echo(f"Wrote Markdown, CSV and PNG files to {out}", err=True)
@@ -105,10 +117,11 @@ def plot(
     from madle.training.speakers import met_before
 
     checkpoint, other = Checkpoint.load(model), Checkpoint.load(baseline) if baseline else None
-    if other and other.front_end != checkpoint.front_end:
-        raise MadleError("the two models have different segment lengths; train both with the same")
+    if other and (other.front_end, other.extractor.digest) != (checkpoint.front_end, checkpoint.extractor.digest):
+        raise MadleError("the two models have different segment lengths or encoders; train both with the same")
     split = corpus.split_to_report(split)
-    examples = [item for item in load_examples(corpus, checkpoint.front_end, splits_named(split)) if item.scorable]
+    examples = load_examples(corpus, checkpoint.front_end, splits_named(split), checkpoint.extractor)
+    examples = [example for example in examples if example.scorable]
     tell_notes(corpus)
     if not examples:
         raise MadleError(f"no recording in split {split} has 10 s of speech; see why with madle corpus")

@@ -1,4 +1,4 @@
-"""`madle train`, `eval`, `calibrate` and `train-voices`."""
+"""`madle train`, `eval` and `calibrate`."""
 
 import json
 from pathlib import Path
@@ -13,13 +13,18 @@ from madle.support.files import check_output, write_text
 
 if TYPE_CHECKING:
     from madle.checkpoint import Checkpoint
-    from madle.corpora.features import Example
+    from madle.corpora.example import Example
     from madle.corpora.records import Corpus
+    from madle.model.encoders.base import Extractor
     from madle.training.recipe import Recipe
+
+TRAINING_SPLITS = ("train", "dev")
 
 out_option = click.option("--out", type=shell.FILE, required=True, help="The file to write.")
 seed_option = click.option("--seed", type=click.IntRange(0, 2**31), default=0)
-recipe_option = click.option("--recipe", type=click.Choice(["default", "paper"]), default="default")
+recipe_option = click.option(
+    "--recipe", type=click.Choice(["default", "mel", "paper"]), help="default needs a download; mel none."
+)
 set_option = click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="Override a setting.")
 split_option = click.option("--split", type=click.Choice(["train", "dev", "test", "all"]), help="Use this split.")
 new_speakers_option = click.option(
@@ -27,13 +32,25 @@ new_speakers_option = click.option(
 )
 
 
-def make_recipe(name: str, settings: tuple[str, ...]) -> "Recipe":
-    from madle.training.recipe import RECIPES
-
+def parse_settings(settings: tuple[str, ...]) -> dict[str, str]:
     if bad := [setting for setting in settings if "=" not in setting]:
         raise MadleError(f"--set takes NAME=VALUE, not {bad[0]!r}")
     pairs = (setting.split("=", 1) for setting in settings)
-    return RECIPES[name].with_settings({name.strip().replace("-", "_"): value.strip() for name, value in pairs})
+    return {name.strip().replace("-", "_"): value.strip() for name, value in pairs}
+
+
+def make_recipe(name: str | None, settings: tuple[str, ...]) -> "Recipe":
+    from madle.training.recipe import RECIPES
+
+    return RECIPES[name or "default"].with_settings(parse_settings(settings))
+
+
+def fetch_encoder(recipe: "Recipe") -> tuple["Recipe", "Extractor"]:
+    """The recipe comes back with the encoder's public name, which holds no path of this machine."""
+    from madle.model.encoders.pretrained import extractor_for
+
+    extractor = extractor_for(recipe.model)
+    return recipe.with_settings({"encoder": extractor.name}), extractor
 
 
 @click.command()
@@ -41,45 +58,72 @@ def make_recipe(name: str, settings: tuple[str, ...]) -> "Recipe":
 @out_option
 @recipe_option
 @set_option
+@click.option("--from", "earlier", type=shell.EXISTING_FILE, help="Adapt this checkpoint to the corpus.")
+@new_speakers_option
 @seed_option
 @click.option("--name", help="The corpus's name, for the model's card.")
 @click.option("--terms", help="Its source and terms of use.")
 @click.option("--scale", help="What its scores are, if not PHQ-8.")
 @shell.force_option
-def train(path: Path, out: Path, recipe: str, settings: tuple[str, ...], seed: int, force: bool, **card: str) -> None:
+def train(
+    path: Path,
+    out: Path,
+    recipe: str | None,
+    settings: tuple[str, ...],
+    earlier: Path | None,
+    new_speakers: bool,
+    seed: int,
+    force: bool,
+    **card: str,
+) -> None:
     """Train and calibrate a model. Run the same command again to resume it."""
     from madle.corpora import read_corpus
 
     check_output(out, force)
-    chosen, corpus = make_recipe(recipe, settings), read_corpus(path)
+    chosen = None if earlier else make_recipe(recipe, settings)  # a mistake is named before torch is imported
+    corpus = read_corpus(path)
     vars(corpus).update({name: text for name, text in card.items() if text})
 
+    from madle.checkpoint import Checkpoint
     from madle.corpora.features import load_examples
+    from madle.training.jobs import Start
+    from madle.training.recipe import adapting
     from madle.training.tables import measures_text
     from madle.training.train import train as train_model
 
-    examples = load_examples(corpus, chosen.front_end, ("train", "dev"))
+    start = None
+    if chosen:
+        chosen, extractor = fetch_encoder(chosen)
+        examples = load_examples(corpus, chosen.front_end, TRAINING_SPLITS, extractor, chosen.copies_needed)
+    else:
+        assert earlier is not None
+        base = Checkpoint.load(earlier)
+        chosen, extractor = adapting(base, recipe, parse_settings(settings)), base.extractor
+        examples, _ = _unseen(base, corpus, [TRAINING_SPLITS], new_speakers, chosen.copies_needed)
+        start = Start(earlier, base.id)
     tell_notes(corpus)
-    model = train_model(corpus, examples, chosen, seed, out)
+    model = train_model(corpus, examples, chosen, extractor, seed, out, start)
     if model.card["cross_validation"]:
         click.echo(f"Cross-validation\n\n{measures_text(model.card['cross_validation'])}")
     click.echo(f"{model.calibration.evidence}\nWrote {out}")
 
 
 def _unseen(
-    model: "Checkpoint", corpus: "Corpus", choices: list[tuple[str, ...]], new_speakers: bool
+    model: "Checkpoint", corpus: "Corpus", choices: list[tuple[str, ...]], new_speakers: bool, copies: int = 0
 ) -> tuple[list["Example"], str]:
     """The unseen speakers of the first choice of splits that has any."""
-    from madle.corpora.features import load_examples
+    from madle.corpora.features import load_examples, with_copies
     from madle.training.evaluate import unseen
 
-    refusal = MadleError(f"{corpus.name} has no readable recordings in that split; see why with madle corpus")
+    refusal = MadleError(f"{corpus.name} has no usable recordings in that split; see why with madle corpus")
     for splits in choices:
-        if examples := load_examples(corpus, model.front_end, splits):
+        if examples := load_examples(corpus, model.front_end, splits, model.extractor):
             try:
-                return unseen(model, corpus, examples, by_id=not new_speakers), "+".join(splits)
+                examples = unseen(model, corpus, examples, by_id=not new_speakers)
             except MadleError as error:
                 refusal = error
+            else:
+                return with_copies(examples, model.front_end, model.extractor, copies), "+".join(splits)
     raise refusal
 
 
@@ -142,9 +186,12 @@ def evaluate(
 @out_option
 @split_option
 @new_speakers_option
+@click.option("--copies", type=click.IntRange(0), default=3, help="Of each recording, through imitated channels.")
 @shell.force_option
-def calibrate(path: Path, model: Path, out: Path, split: str | None, new_speakers: bool, force: bool) -> None:
-    """Refit a model's intervals and `validated` on local recordings, without retraining.
+def calibrate(
+    path: Path, model: Path, out: Path, split: str | None, new_speakers: bool, copies: int, force: bool
+) -> None:
+    """Refit a model's intervals, `validated` and familiar audio on local recordings, without retraining.
 
     It uses the unseen speakers of train and dev, and the test split only if there are none.
     """
@@ -157,39 +204,9 @@ def calibrate(path: Path, model: Path, out: Path, split: str | None, new_speaker
     from madle.training.evaluate import recalibrate
 
     checkpoint = Checkpoint.load(model)
-    examples, used = _unseen(
-        checkpoint, corpus, [splits_named(split)] if split else [("train", "dev"), ("test",)], new_speakers
-    )
+    choices = [splits_named(split)] if split else [TRAINING_SPLITS, ("test",)]
+    examples, used = _unseen(checkpoint, corpus, choices, new_speakers, copies)
     calibrated = recalibrate(checkpoint, corpus, examples)
-    tell_notes(corpus)
+    tell_notes(corpus, ("noticed", "left out"))
     calibrated.save(out)
     click.echo(f"Calibrated on {used}. {calibrated.calibration.evidence}\nWrote {out}")
-
-
-@click.command("train-voices")
-@click.argument("paths", nargs=-1, required=True, metavar="CORPUS...", type=click.Path(path_type=Path))
-@out_option
-@click.option("--steps", type=click.IntRange(1), default=10_000)
-@seed_option
-@shell.force_option
-def train_voices(paths: tuple[Path, ...], out: Path, steps: int, seed: int, force: bool) -> None:
-    """Train the bundled speaker encoder again, on the train splits of single-speaker recordings."""
-    from safetensors.torch import save_file
-
-    from madle.corpora import read_corpus
-    from madle.support.files import replacing
-    from madle.support.parallel import progress_bar
-    from madle.training.voices import train_voices as train_encoder
-
-    check_output(out, force)
-    recordings = [
-        item for path in paths for item in read_corpus(path).recordings if item.split == "train" and not item.turns
-    ]
-    if len({recording.speaker for recording in recordings}) < 2:
-        raise MadleError("the train splits need two or more speakers whose recordings have no other voice")
-    with progress_bar() as bar:
-        task = bar.add_task("Recordings, then steps", total=len(recordings) + steps)
-        encoder = train_encoder(recordings, steps, seed, lambda: bar.advance(task))
-    with replacing(out) as temporary:
-        save_file({name: value.half() for name, value in encoder.state_dict().items()}, temporary)
-    click.echo(f"Wrote {out}")

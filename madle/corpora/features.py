@@ -1,121 +1,129 @@
-"""The Mel segments of a corpus: computed in parallel, and cached on disk by content and settings."""
+"""The features of a corpus: computed in parallel, and cached by the recordings, the settings and the code."""
 
-import hashlib
-import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from dataclasses import dataclass
-from functools import cache
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Literal
 
-import numpy as np
-
-from madle.audio.grid import MEL_BANDS, MIN_SPEECH_SECONDS, Floats, FrontEndConfig
+from madle.audio.grid import FrontEndConfig
+from madle.corpora.example import Example, Facts
+from madle.corpora.extraction import Extraction, channel_of
 from madle.corpora.records import Corpus, Note, Recording
+from madle.corpora.roster import enrol, id_digests
 from madle.errors import MadleError
+from madle.results.wording import CORPUS_HINTS
 from madle.support.cache import code_digest, key_of
-from madle.support.files import cache_folder, replacing, write_text
+from madle.support.files import cache_folder
 from madle.support.parallel import cores, progress_bar, workers
+
+if TYPE_CHECKING:
+    from madle.model.encoders.base import Extractor
 
 # What decides a recording's features, besides the recording and the settings.
 CODE = ("audio", "listening", "speakers", "corpora", "model/encoders", "assets/voices.safetensors")
 LIBRARIES = ("av", "soxr")
 
 
-@dataclass(frozen=True)
-class Example:
-    """A recording with its features, which stay on disk so that memory does not grow with the corpus."""
+def load_examples(
+    corpus: Corpus,
+    front_end: FrontEndConfig,
+    splits: Sequence[str],
+    extractor: "Extractor | None" = None,
+    copies: int = 0,
+) -> list[Example]:
+    """These splits' features (by default log Mel values), each with so many altered copies.
 
-    recording: Recording
-    file: Path
-    front_end: FrontEndConfig
-    segments: int
-    speech_seconds: float
-    fingerprint: str  # of the decoded audio
-    statistics: list[float]  # each band's mean, then each band's standard deviation
-    quality: list[str]
-    corrections: list[str]
-
-    @property
-    def seconds(self) -> int:
-        """Of speech in whole segments, which is what the model hears."""
-        return self.segments * self.front_end.segment_seconds
-
-    @property
-    def scorable(self) -> bool:
-        return self.seconds >= MIN_SPEECH_SECONDS
-
-    def frames(self, start: int, count: int) -> Floats:
-        """[count, 80], wrapping round at the end."""
-        total = self.segments * self.front_end.segment_frames
-        parts = []
-        while count:
-            start %= total
-            taken = min(count, total - start)
-            parts.append(np.fromfile(self.file, np.float32, taken * MEL_BANDS, offset=4 * start * MEL_BANDS))
-            start, count = start + taken, count - taken
-        return np.concatenate(parts).reshape(-1, MEL_BANDS)
-
-    def whole(self) -> Floats:
-        """[segments, frames, 80]"""
-        return np.fromfile(self.file, np.float32).reshape(self.segments, -1, MEL_BANDS)
-
-
-def load_examples(corpus: Corpus, front_end: FrontEndConfig, splits: Sequence[str]) -> list[Example]:
-    """The features of these splits. What is corrected or left out is added to `corpus.notes`."""
+    What is corrected or left out is added to `corpus.notes`.
+    """
     recordings = [recording for recording in corpus.recordings if recording.split in splits]
+    settings = [_code_key(), vars(front_end), extractor.digest if extractor and extractor.name != "netvlad" else None]
+    files: dict[Recording, Path] = {}
     with ThreadPoolExecutor(cores()) as threads:
-        files = dict(zip(recordings, threads.map(lambda item: _file_for(item, front_end), recordings), strict=True))
-    missing = {
-        file: recording
-        for recording, file in files.items()
-        if isinstance(file, Path) and not (file.exists() and file.with_suffix(".json").exists())
-    }
-    failures = _extract_all(missing, front_end) if missing else {}
+        for recording, reading in [(own, threads.submit(own.facts)) for own in recordings]:
+            try:
+                files[recording] = cache_folder("features") / key_of(settings, reading.result())
+            except MadleError as error:
+                corpus.notes.append(Note("left out", recording.speaker, str(error)))
 
+    facts = {file: Facts.load(file) for file in files.values()}
+    missing = {file: recording for recording, file in files.items() if facts[file] is None}
+    failures = _run("Features", missing, Extraction.as_recorded, front_end, extractor)
     examples = []
     for recording, file in files.items():
-        if isinstance(file, str) or file in failures:
-            reason = file if isinstance(file, str) else failures[file]
-            corpus.notes.append(Note("left out", recording.speaker, reason))
-            continue
-        example = Example(recording, file, front_end, **json.loads(file.with_suffix(".json").read_text()))
-        if example.segments:
-            corpus.claim(f"the same audio ({example.fingerprint[:8]})", recording.split, f"speaker {recording.speaker}")
-        corpus.notes += [Note("corrected", recording.speaker, text) for text in example.corrections]
-        if example.quality:
-            corpus.notes.append(Note("noticed", recording.speaker, f"flagged {', '.join(example.quality)}"))
-        if not example.scorable:
-            text = f"{example.speech_seconds:.1f} s of speech is too little for an estimate"
-            corpus.notes.append(Note("noticed" if example.segments else "left out", recording.speaker, text))
-        examples.append(example)
-    return examples
+        if found := facts[file] or Facts.load(file):
+            examples += _checked(Example(recording, file, found), corpus)
+        else:
+            corpus.notes.append(Note("left out", recording.speaker, failures[file]))
+    return with_copies(examples, front_end, extractor, copies)
 
 
-def _file_for(recording: Recording, front_end: FrontEndConfig) -> Path | str:
-    """Where the features belong, or why the recording cannot be read."""
-    try:
-        key: list[object] = [code_digest(*CODE), _library_versions(), vars(front_end)]
-        key += [source.digest() for source in recording.audio]
-        if turns := recording.turns:  # corrections go by the file's name, and the participant by theirs
-            key += [turns.digest(), turns.name, recording.speaker, recording.audio[0].name]
-    except MadleError as error:
-        return str(error)
-    return cache_folder("features") / f"{key_of(*key)}.mel"
+def with_copies(
+    examples: Sequence[Example], front_end: FrontEndConfig, extractor: "Extractor | None", copies: int
+) -> list[Example]:
+    def copies_of(example: Example) -> tuple[Example, ...] | None:
+        found = []
+        for number in range(copies if example.segments else 0):
+            if (facts := Facts.load(file := example.copy_file(number))) is None:
+                return None
+            found.append(Example(example.recording, file, facts, channel_of(number)))
+        return tuple(copy for copy in found if copy.segments)
+
+    cached = [copies_of(example) for example in examples]
+    missing = {example.file: example for example, own in zip(examples, cached, strict=True) if own is None}
+    failures = _run("Altered copies", missing, partial(Extraction.altered, copies=copies), front_end, extractor)
+    if failures:  # the recording was read a moment ago
+        raise MadleError(next(iter(failures.values())))
+    return [replace(item, copies=own or copies_of(item) or ()) for item, own in zip(examples, cached, strict=True)]
 
 
 @cache
-def _library_versions() -> list[str]:
-    return [version(name) for name in LIBRARIES]
+def _code_key() -> str:
+    return key_of(code_digest(*CODE), [version(name) for name in LIBRARIES])
 
 
-def _extract_all(missing: dict[Path, Recording], front_end: FrontEndConfig) -> dict[Path, str]:
+def _checked(example: Example, corpus: Corpus) -> list[Example]:
+    """The example, unless `madle score` would refuse its recording."""
+    recording, facts = example.recording, example.facts
+
+    def note(kind: Literal["corrected", "left out", "noticed"], text: str) -> None:
+        corpus.notes.append(Note(kind, recording.speaker, text))
+
+    if example.segments:
+        corpus.claim(f"the same audio ({facts.fingerprint[:8]})", recording.split, f"speaker {recording.speaker}")
+        enrol(facts.fingerprint, id_digests(recording.speaker))
+    for text in facts.corrections:
+        note("corrected", text)
+    if facts.withheld:
+        note("left out", CORPUS_HINTS[facts.withheld])
+        return []
+    if facts.quality:
+        note("noticed", f"flagged {', '.join(facts.quality)}")
+    if not example.scorable:
+        text = f"{facts.speech_seconds:.1f} s of speech is too little for an estimate"
+        note("noticed" if example.segments else "left out", text)
+    return [example]
+
+
+def _run(
+    title: str,
+    subjects: Mapping[Path, Recording | Example],
+    work: Callable[..., None],
+    front_end: FrontEndConfig,
+    extractor: "Extractor | None",
+) -> dict[Path, str]:
+    """Call a method of `Extraction` on each subject in worker processes. Gives the causes of failures."""
+    if not subjects:
+        return {}
     failures = {}
-    with progress_bar() as bar, workers(len(missing)) as pool:
-        bar.console.print(f"Caching features in {cache_folder('features')}", markup=False, soft_wrap=True)
-        futures = {pool.submit(extract, recording, front_end, file): file for file, recording in missing.items()}
-        for future in bar.track(as_completed(futures), len(futures), description="Features"):
+    with _extraction(front_end, extractor) as extraction, progress_bar() as bar, workers(len(subjects)) as pool:
+        bar.console.print(f"Caching {title.lower()} in {cache_folder('features')}", markup=False, soft_wrap=True)
+        futures = {pool.submit(work, extraction, subject, file): file for file, subject in subjects.items()}
+        for future in bar.track(as_completed(futures), len(futures), description=title):
             try:
                 future.result()
             except MadleError as error:
@@ -123,43 +131,14 @@ def _extract_all(missing: dict[Path, Recording], front_end: FrontEndConfig) -> d
     return failures
 
 
-def extract(recording: Recording, front_end: FrontEndConfig, file: Path) -> None:
-    """Write the segments to `file`, and the other fields of an `Example` beside it."""
+@contextmanager
+def _extraction(front_end: FrontEndConfig, extractor: "Extractor | None") -> Iterator[Extraction]:
+    """Workers read the extractor from a file, once each."""
+    if extractor is None:
+        yield Extraction(front_end, None)
+        return
     import torch
 
-    from madle.audio.container import decode, resampled
-    from madle.listening.recording import Speakers, hear_recording
-
-    torch.set_num_threads(1)
-    speakers = Speakers(turns=recording.turns, participant=recording.speaker)
-    corrections: list[str] = []
-    fingerprint = hashlib.sha256()
-
-    def chunks() -> Iterator[Floats]:
-        for source in recording.audio:
-            with source.open() as audio:
-                try:
-                    for chunk in resampled(decode(audio)):
-                        fingerprint.update(chunk.tobytes())
-                        yield chunk
-                except MadleError as error:
-                    raise MadleError(f"{source.name}: {error}") from None
-
-    moments, segments = np.zeros((2, MEL_BANDS)), 0
-    with replacing(file) as temporary, temporary.open("wb") as output:
-        for last in hear_recording(chunks(), recording.audio[0].name, speakers, front_end, corrections):
-            if last.segment:
-                mel = last.segment.log_mel()
-                output.write(mel.data)
-                moments += mel.mean(0), np.square(mel).mean(0)
-                segments += 1
-    mean, square = moments / max(1, segments)
-    fields = {
-        "segments": segments,
-        "speech_seconds": last.speech_seconds,
-        "fingerprint": fingerprint.hexdigest()[:16],
-        "statistics": [*mean, *np.sqrt(np.maximum(square - mean**2, 0))],
-        "quality": last.quality,
-        "corrections": corrections,
-    }
-    write_text(file.with_suffix(".json"), json.dumps(fields))
+    with TemporaryDirectory(dir=cache_folder("features")) as folder:
+        torch.save(extractor, file := Path(folder) / "extractor")
+        yield Extraction(front_end, file)

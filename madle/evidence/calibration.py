@@ -8,49 +8,47 @@ from typing import NamedTuple
 
 import numpy as np
 
+from madle.evidence.outcome import AS_RECORDED, Outcome, row_of
 from madle.evidence.scale import PHQ8
 
 COVERAGE = 0.9
-DURATIONS = (10, 20, 30, 60, 120, 240, 480, 960, 1920, 3840, 7680)  # seconds of speech
 LEAST_SPEAKERS = 40
+FEWEST_ERRORS = 9  # that give an interval
 RESAMPLES = 2000
 WHOLE_SCALE = PHQ8.span
-
-
-class Outcome(NamedTuple):
-    """One recording, scored by weights that were neither trained nor selected on its speaker."""
-
-    speaker: str
-    gender: str | None
-    label: float
-    scores: list[float]  # at each of DURATIONS that it reaches, then at its end
+CHANNEL_FLAGS = ("narrowband", "noisy", "clipping")  # which a calibration may accept
 
 
 @dataclass(frozen=True)
 class Calibration:
     evidence: str = "Not calibrated: its errors on unseen speakers have not been measured."
     validated: bool = False
-    speakers: list[int] = field(default_factory=list)  # for each of DURATIONS that any reached
+    speakers: list[int] = field(default_factory=list)  # who reached each of DURATIONS
     half_widths: list[float] = field(default_factory=list)
+    accepted_flags: list[str] = field(default_factory=list)  # the model is validated on audio that raises these
+    expected_flags: list[str] = field(default_factory=list)  # and it has hardly met audio that does not
 
     scale = PHQ8
 
     def half_width(self, seconds: float) -> float:
-        """That of the longest duration reached. It holds for up to twice as much speech, and no further."""
-        row = sum(duration <= seconds for duration in DURATIONS[: len(self.half_widths)]) - 1
-        return self.half_widths[row] if row >= 0 and seconds <= 2 * DURATIONS[row] else WHOLE_SCALE
+        """That of the longest measured duration that so much speech reaches."""
+        measured = [half for half in self.half_widths if half < WHOLE_SCALE]
+        row = row_of(seconds, len(measured))
+        return measured[row] if row >= 0 else WHOLE_SCALE
 
-    def interval(self, score: float, seconds: float) -> list[float]:
-        """Rounded outwards."""
-        half = self.half_width(seconds)
+    def interval(self, score: float, seconds: float, flags: Sequence[str] = ()) -> list[float]:
+        """Rounded outwards. Of unfamiliar audio nothing was measured, so its interval is the whole scale."""
+        half = WHOLE_SCALE if "unfamiliar" in flags else self.half_width(seconds)
         low, high = math.floor(round(10 * (score - half), 6)), math.ceil(round(10 * (score + half), 6))
         return [self.scale.clamp(low / 10), self.scale.clamp(high / 10)]
 
-    def is_beyond(self, seconds: float) -> bool:
-        calibrated = [
-            duration for duration, half in zip(DURATIONS, self.half_widths, strict=False) if half < WHOLE_SCALE
-        ]
-        return bool(calibrated) and seconds > 2 * calibrated[-1]
+    def objections(self, flags: Sequence[str]) -> list[str]:
+        return [flag for flag in flags if flag not in self.accepted_flags]
+
+    def speaks_for(self, outcome: Outcome) -> bool:
+        """An altered copy that would be flagged gets no severity, so it has no say in the intervals."""
+        objections = set(self.objections(outcome.flags)) & set(CHANNEL_FLAGS)
+        return outcome.channel == AS_RECORDED or not objections
 
 
 def conformal_half_width(residuals: Sequence[float]) -> float:
@@ -60,43 +58,77 @@ def conformal_half_width(residuals: Sequence[float]) -> float:
 
 
 def calibrate(outcomes: Sequence[Outcome], corpus_name: str) -> Calibration:
-    if not outcomes:
+    """An interval is as wide as the worst channel needs, so that it holds in each of them."""
+    recorded = [outcome for outcome in outcomes if outcome.channel == AS_RECORDED]
+    if not recorded:
         return Calibration()
-    residuals: list[dict[str, float]] = [{} for _ in range(max(len(outcome.scores) for outcome in outcomes) - 1)]
-    for outcome in outcomes:
-        for row, score in zip(residuals, outcome.scores[:-1], strict=False):
-            row.setdefault(outcome.speaker, abs(score - outcome.label))  # one a speaker
-    validated, evidence = _judge(outcomes, corpus_name)
-    half_widths = [conformal_half_width(list(row.values())) for row in residuals]
-    return Calibration(evidence, validated, [len(row) for row in residuals], half_widths)
+    verdict = _judge(recorded)
+    flagged = {flag: [outcome for outcome in outcomes if flag in outcome.flags] for flag in CHANNEL_FLAGS}
+    accepted = [flag for flag, own in flagged.items() if verdict.validated and own and _judge(own).validated]
+
+    by_channel: defaultdict[str, list[Outcome]] = defaultdict(list)
+    for outcome in filter(Calibration(accepted_flags=accepted).speaks_for, outcomes):
+        by_channel[outcome.channel].append(outcome)
+    groups = [*by_channel.values(), *(flagged[flag] for flag in accepted)]
+    speakers = _speakers_by_duration(recorded)
+    half_widths = []
+    for row in range(len(speakers)):
+        measured = [half for group in groups if (half := _half_width(group, row)) < WHOLE_SCALE]
+        half_widths.append(max(measured, default=WHOLE_SCALE))
+    expected = [
+        flag for flag in accepted if len({own.speaker for own in recorded if flag not in own.flags}) < FEWEST_ERRORS
+    ]
+    return Calibration(verdict.sentence(corpus_name), verdict.validated, speakers, half_widths, accepted, expected)
 
 
-def _judge(outcomes: Sequence[Outcome], corpus_name: str) -> tuple[bool, str]:
-    """Does the model beat the best constant for these speakers, beyond doubt? Each speaker counts once."""
-    by_speaker: defaultdict[str, list[Outcome]] = defaultdict(list)
-    for outcome in outcomes:
-        by_speaker[outcome.speaker].append(outcome)
-    constants = {}
-    for gender in {outcome.gender for outcome in outcomes}:
-        group = [outcome for outcome in outcomes if outcome.gender == gender]
-        weights = [1 / len(by_speaker[outcome.speaker]) for outcome in group]
-        constants[gender] = np.quantile(
-            [outcome.label for outcome in group], 0.5, weights=weights, method="inverted_cdf"
+def _speakers_by_duration(outcomes: Sequence[Outcome]) -> list[int]:
+    """For each duration that at least half of them reach."""
+    reached = {outcome.speaker: outcome.durations for outcome in reversed(outcomes)}
+    counts = [sum(own > row for own in reached.values()) for row in range(max(reached.values()))]
+    return [count for count in counts if 2 * count >= len(reached)]
+
+
+def _half_width(outcomes: Sequence[Outcome], row: int) -> float:
+    """From one error a speaker. Those who say less count with all that they said, or the talkative would decide."""
+    errors = {item.speaker: abs(item.scores[item.point(row)] - item.label) for item in reversed(outcomes)}
+    return conformal_half_width(list(errors.values()))
+
+
+class Verdict(NamedTuple):
+    speakers: int
+    model_error: float
+    constant_error: float
+    least_gain: float  # the 95% interval of the difference
+    most_gain: float
+
+    @property
+    def validated(self) -> bool:
+        return self.speakers >= LEAST_SPEAKERS and self.least_gain > 0
+
+    def sentence(self, corpus_name: str) -> str:
+        measured = (
+            f"on {self.speakers} unseen speakers of {corpus_name}, MAE {self.model_error:.2f} against "
+            f"{self.constant_error:.2f} for the best constant (gain {self.constant_error - self.model_error:.2f}, "
+            f"95% interval {self.least_gain:.2f} to {self.most_gain:.2f})"
         )
-    model, constant = np.array(
-        [
-            np.mean([(abs(item.scores[-1] - item.label), abs(constants[item.gender] - item.label)) for item in own], 0)
-            for own in by_speaker.values()
-        ]
-    ).T
-    count, gains = len(by_speaker), constant - model
-    low, high = np.quantile(np.random.default_rng(0).choice(gains, (RESAMPLES, count)).mean(1), [0.025, 0.975])
-    validated = count >= LEAST_SPEAKERS and bool(low > 0)
-    measured = (
-        f"on {count} unseen speakers of {corpus_name}, MAE {model.mean():.2f} against {constant.mean():.2f} "
-        f"for the best constant (gain {gains.mean():.2f}, 95% interval {low:.2f} to {high:.2f})"
-    )
-    if validated:
-        return True, f"Validated: {measured}."
-    reason = f"fewer than {LEAST_SPEAKERS} speakers" if count < LEAST_SPEAKERS else "not shown to beat a constant"
-    return False, f"Not validated ({reason}): {measured}."
+        if self.validated:
+            return f"Validated: {measured}."
+        if self.speakers < LEAST_SPEAKERS:
+            return f"Not validated (fewer than {LEAST_SPEAKERS} speakers): {measured}."
+        return f"Not validated (not shown to beat a constant): {measured}."
+
+
+def _judge(outcomes: Sequence[Outcome]) -> Verdict:
+    """Does the model beat the best constant for these speakers, beyond doubt? Each speaker counts once."""
+    _, speaker, recordings = np.unique([item.speaker for item in outcomes], return_inverse=True, return_counts=True)
+    weights = 1 / recordings[speaker]
+    labels, scores = np.array([(item.label, item.scores[-1]) for item in outcomes]).T
+    genders = np.array([item.gender or "" for item in outcomes])
+    constants = np.zeros(len(outcomes))
+    for gender in set(genders):
+        own = genders == gender
+        constants[own] = np.quantile(labels[own], 0.5, weights=weights[own], method="inverted_cdf")
+
+    model, constant = (np.bincount(speaker, weights * abs(guess - labels)) for guess in (scores, constants))
+    gains = np.random.default_rng(0).choice(constant - model, (RESAMPLES, len(model))).mean(1)
+    return Verdict(len(model), model.mean(), constant.mean(), *np.quantile(gains, [0.025, 0.975]).tolist())

@@ -133,7 +133,7 @@ class Listener:
         return Update(
             audio_seconds=round(max(0, samples) / SAMPLE_RATE, 5),
             speech_seconds=seconds(self._timeline.counted_cells),
-            quality=self._quality.flags() + speaker_flags,
+            quality=self._quality.flags(ended=ending is not None) + speaker_flags,
             withheld=withheld,
             turns=self._timeline.news(),
             voice=voice_measures(self._timeline, self._pitches) if segment or ending else None,

@@ -60,6 +60,7 @@ class Quality:
         judged = max(self._segments, 8)  # one odd second at the start is no evidence
         self._standing = [flag for flag, share in SPOILED_SHARE.items() if self._spoiled[flag] >= share * judged]
 
-    def flags(self) -> list[str]:
-        dead = self._silent_blocks >= SILENT_BLOCKS or not self.heard_anything
+    def flags(self, ended: bool = False) -> list[str]:
+        """Silence now is a warning to a live listener, and no fault of a recording that has ended."""
+        dead = (self._silent_blocks >= SILENT_BLOCKS and not ended) or not self.heard_anything
         return [*self._standing, "no_signal"] if dead else list(self._standing)

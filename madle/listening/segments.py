@@ -26,6 +26,7 @@ class Segment(NamedTuple):
     """A fixed amount of the participant's speech, with the pauses cut out and listed."""
 
     samples: Floats  # as they were heard
+    earlier_samples: Floats  # the segment before's, or silence
     mel_power: Floats  # [frames, 80]
     stretches: list[Stretch]
     level: float  # the mean band power of the speech so far, to divide by, so that gain carries no signal
@@ -37,7 +38,7 @@ class Segment(NamedTuple):
         return self.stretches[0].start, self.stretches[-1].end
 
     def without_audio(self) -> "Segment":
-        return self._replace(samples=NOTHING, mel_power=NOTHING)
+        return self._replace(samples=NOTHING, earlier_samples=NOTHING, mel_power=NOTHING)
 
     def log_mel(self) -> Floats:
         return np.log(self.mel_power * np.float32(1 / self.level) + np.float32(FLOOR))
@@ -48,6 +49,7 @@ class Segmenter:
         self._cells = config.segment_cells
         self._closed = 0
         self._log_level = 0.0
+        self._earlier_samples = np.zeros(self._cells * CELL, np.float32)
         self._open()
 
     @property
@@ -86,11 +88,13 @@ class Segmenter:
         self._log_level += (own_level - self._log_level) / min(self._closed, LEVEL_SEGMENTS)
         segment = Segment(
             samples=self._samples.ravel(),
+            earlier_samples=self._earlier_samples,
             mel_power=self._mel.reshape(-1, MEL_BANDS),
             stretches=self._stretches,
             level=math.exp(self._log_level),
             power=self._power / self._cells,
             clipped_share=self._clipped / self._cells,
         )
+        self._earlier_samples = segment.samples
         self._open()
         return segment

@@ -1,4 +1,4 @@
-"""The model's settings. The defaults are the paper's model; the other values are its ablations."""
+"""The model's settings. The defaults are the paper's model; the other values are its ablations, or our additions."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -11,6 +11,8 @@ WINDOW = 32  # differences that a token of the dynamic block attends to, itself 
 
 @dataclass(frozen=True)
 class ModelConfig(Settings):
+    encoder: str = "netvlad"  # or a Whisper model's hub id or folder
+    feature_dropout: float = 0.2  # of a pretrained encoder's features
     backbone: Literal["gru", "lstm", "bilstm", "transformer"] = "gru"
     layers: int = 8
     dropout: float = 0.7  # between the backbone's layers
@@ -24,10 +26,24 @@ class ModelConfig(Settings):
     dynamic_batch_norm: bool = False
     dynamic_attention: Literal["window", "unmasked"] = "window"
     fusion: Literal["hierarchical", "addition", "concatenation", "self_attention"] = "hierarchical"
+    probe_share: float = 0.0  # of the score that comes from a linear probe on the mean features
+    average_from: int = 0  # the segment from which on the network's scores are averaged; 0 for never
 
     def check(self) -> None:
         self.require(min(self.layers, self.top_k, self.bank_size) >= 1, "layers, top_k and bank_size >= 1")
-        self.require(0 <= self.dropout < 1, "0 <= dropout < 1")
+        for name in ("dropout", "feature_dropout"):
+            self.require(0 <= getattr(self, name) < 1, f"0 <= {name} < 1")
+        self.require(0 <= self.probe_share <= 1, "probe_share from 0 to 1")
+        self.require(self.average_from >= 0, "average_from >= 0")
+        self.require(bool(self.encoder), "an encoder")
+
+    @property
+    def is_pretrained(self) -> bool:
+        return self.encoder != "netvlad"
+
+    def averaged(self, segments: int) -> range:
+        """The segments whose scores are averaged after so many. Each would cost a model that is not causal a pass."""
+        return range(self.average_from, segments + 1) if self.average_from and self.causal else range(0)
 
     @property
     def causal(self) -> bool:
@@ -37,6 +53,6 @@ class ModelConfig(Settings):
 
     def streaming_obstacles(self) -> list[str]:
         """The settings, as `name=value`, for which there is no incremental step."""
-        free = ("layers", "dropout", "top_k", "bank_size")
+        free = ("encoder", "feature_dropout", "layers", "dropout", "top_k", "bank_size", "probe_share", "average_from")
         paper = vars(ModelConfig())
         return [f"{name}={value}" for name, value in vars(self).items() if name not in free and value != paper[name]]

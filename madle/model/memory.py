@@ -1,5 +1,7 @@
 """The two memories: segments retrieved by similarity, and the dynamics between segments."""
 
+from typing import NamedTuple
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -14,15 +16,17 @@ DYNAMIC_WIDTH = CHANNELS * (WIDTH // POOL)
 EARLIER = WINDOW - 1  # tokens that the newest attends to, besides itself
 
 
-def retrieve(config: ModelConfig, x: Tensor, query: Tensor) -> tuple[Tensor, Tensor]:
-    """Equations 5 and 6 over the rolling bank, which holds the last `bank_size` rows of `x`.
+class Retrieval(NamedTuple):
+    segments: Tensor  # [B, K]
+    similarity: Tensor
 
-    [B, T, 256], [B, 256] -> similarity [B, K] and index into T [B, K].
-    """
-    bank = x[:, -config.bank_size :].detach()
-    lengths = torch.full(x.shape[:1], bank.shape[1], device=x.device)
-    similarity, index = cosine_topk(query.detach(), bank, lengths, config.top_k)
-    return similarity, fill_places(index) + (x.shape[1] - bank.shape[1])
+
+def retrieve(config: ModelConfig, directions: Tensor, query: Tensor) -> Retrieval:
+    """Equations 5 and 6 over the rolling bank: the last `bank_size` of the unit embeddings `directions` [B, T, 256]."""
+    bank = directions[:, -config.bank_size :]
+    lengths = torch.full(bank.shape[:1], bank.shape[1], device=bank.device)
+    similarity, index = cosine_topk(query.detach(), bank, lengths, config.top_k, unit_rows=True)
+    return Retrieval(fill_places(index) + (directions.shape[1] - bank.shape[1]), similarity)
 
 
 def fill_places(index: Tensor) -> Tensor:
@@ -30,11 +34,12 @@ def fill_places(index: Tensor) -> Tensor:
     return torch.where(index < 0, index[:, :1], index)
 
 
-def recall(config: ModelConfig, x: Tensor, query: Tensor) -> Tensor | None:
+def recall(config: ModelConfig, x: Tensor, retrieval: Retrieval | None) -> Tensor | None:
     """The rows of `x` that the memory hands to the fusion (figure 3), [B, rows, 256]."""
     match config.memory:
         case "similarity":
-            return x.take_along_dim(retrieve(config, x, query)[1][..., None], 1)
+            assert retrieval is not None
+            return x.take_along_dim(retrieval.segments[..., None], 1)
         case "fifo":
             return x[:, -config.top_k :]
         case "full":

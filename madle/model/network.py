@@ -5,16 +5,19 @@ from itertools import groupby
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
+from madle.audio.grid import MEL_BANDS
 from madle.kernels import Backend
 from madle.model.backbone import Attentive, Recurrent
 from madle.model.banks import Banks
 from madle.model.config import WIDTH, ModelConfig
 from madle.model.encoders.base import Encoder
 from madle.model.encoders.netvlad import NetVlad
+from madle.model.encoders.projection import Projection
 from madle.model.fusion import FUSIONS, Concatenation
-from madle.model.memory import DYNAMIC_WIDTH, DynamicMemory, recall
+from madle.model.memory import DYNAMIC_WIDTH, DynamicMemory, Retrieval, recall, retrieve
 from madle.model.state import Change, State
 
 
@@ -24,6 +27,7 @@ class Branches(NamedTuple):
     query: Tensor
     recalled: Tensor | None
     dynamics: Tensor | None
+    retrieval: Retrieval | None  # how the similarity memory chose what it recalled
 
     @property
     def recalled_rows(self) -> int:
@@ -33,7 +37,7 @@ class Branches(NamedTuple):
 class Stepped(NamedTuple):
     """The fields of each stream's `Reading`."""
 
-    segments: Tensor
+    summary: Tensor
     score: Tensor
     retrieved: Tensor
     similarity: Tensor
@@ -44,10 +48,10 @@ class Network(nn.Module):
     label_scale: Tensor
     backend: Backend = "auto"  # of the kernels in a step
 
-    def __init__(self, config: ModelConfig) -> None:
+    def __init__(self, config: ModelConfig, feature_width: int = MEL_BANDS) -> None:
         super().__init__()
         self.config = config
-        self.encoder: Encoder = NetVlad()
+        self.encoder: Encoder = Projection(feature_width, config.feature_dropout) if config.is_pretrained else NetVlad()
         self.backbone = Attentive(config) if config.backbone == "transformer" else Recurrent(config)
         self.dynamic = DynamicMemory(config) if config.dynamic else None
         # The paper's convolutional adapter: with a kernel of 1, it is a linear map of each token.
@@ -59,8 +63,8 @@ class Network(nn.Module):
         self.register_buffer("label_scale", torch.tensor(1.0))
 
     @classmethod
-    def untrained(cls, config: ModelConfig, gate_memory: int = 1) -> "Network":
-        network = cls(config)
+    def untrained(cls, config: ModelConfig, gate_memory: int = 1, feature_width: int = MEL_BANDS) -> "Network":
+        network = cls(config, feature_width)
         if isinstance(network.backbone, Recurrent):
             network.backbone.initialise(gate_memory)
         return network
@@ -84,7 +88,7 @@ class Network(nn.Module):
         dynamics = change.token_sum / before.seen.clamp(min=1)[:, None]  # n + 1 segments have n differences
         score = self.score(query, found.rows, dynamics)
         state.apply(slots, change)
-        return Stepped(before.seen + 1, score, found.segments, found.similarity)
+        return Stepped(self.encoder.summary(features), score, found.segments, found.similarity)
 
     def advance(self, features: Tensor, *state: Tensor) -> Change:
         """All of a step that comes before retrieval. It takes a `State` as its tensors, so that it can be exported."""
@@ -104,14 +108,17 @@ class Network(nn.Module):
         queries = self.backbone(x)
         first = max(0, x.shape[1] - self.config.bank_size) if self.config.dynamic_bank else 0
         dynamics = None if self.dynamic is None else self.dynamic(x[:, first:])
-        return [
-            Branches(
-                queries[:, end - 1],
-                recall(self.config, x[:, :end], queries[:, end - 1]),
-                None if dynamics is None else dynamics[:, end - first - 1],
+        directions = F.normalize(x.detach().float(), dim=-1)
+
+        def at(end: int) -> Branches:
+            query = queries[:, end - 1]
+            retrieval = (
+                retrieve(self.config, directions[:, :end], query) if self.config.memory == "similarity" else None
             )
-            for end in ends
-        ]
+            own_dynamics = None if dynamics is None else dynamics[:, end - first - 1]
+            return Branches(query, recall(self.config, x[:, :end], retrieval), own_dynamics, retrieval)
+
+        return [at(end) for end in ends]
 
     def scores(self, points: Sequence[Branches]) -> Tensor:
         """[B, len(points)]. Points that recall equally many rows share one batch."""
@@ -126,9 +133,9 @@ class Network(nn.Module):
         return self.head(self.fuse(query, recalled, dynamics))[:, 0].float() * self.label_scale + self.label_centre
 
 
-def _stacked(points: Sequence[Branches]) -> Branches:
-    queries, recalled, dynamics = zip(*points, strict=True)
-    return Branches(
+def _stacked(points: Sequence[Branches]) -> tuple[Tensor, Tensor | None, Tensor | None]:
+    queries, recalled, dynamics, _ = zip(*points, strict=True)
+    return (
         torch.cat(queries),
         None if recalled[0] is None else torch.cat(recalled),
         None if dynamics[0] is None else torch.cat(dynamics),

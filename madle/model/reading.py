@@ -1,33 +1,33 @@
 """What the model says of a stream after a segment, and the whole pass that says it of a recording."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from madle.model.memory import retrieve
+from madle.audio.grid import Floats
 from madle.model.network import Network
 
 CHUNK = 64  # scores fused at once
 
 
 class Reading(NamedTuple):
-    """The model's output after `segments` segments, with the segments that it retrieved."""
+    """A segment's summary, and the network's output after it, with the segments that it retrieved."""
 
-    segments: int
-    score: float
-    retrieved: Sequence[int]
-    similarity: Sequence[float]
+    summary: Floats
+    score: float | None = None  # the whole pass skips those that nothing needs
+    retrieved: Sequence[int] = ()
+    similarity: Sequence[float] = ()
 
 
-def read(network: Network, x: Tensor, ends: Sequence[int]) -> Iterator[Reading]:
-    """A reading after each of `ends` embeddings of one recording, `x` [1, T, 256]."""
-    points = network.branches(x, ends)
+def read(network: Network, x: Tensor, summaries: Floats, wanted: Iterable[int]) -> list[Reading]:
+    """Each segment's reading from its embedding, `x` [T, 256]. They suffice for a score after `wanted` segments."""
+    ends = sorted({*wanted, *network.config.averaged(len(x))})
+    points = network.branches(x[None], ends)
     scores = torch.cat([network.scores(points[first : first + CHUNK])[0] for first in range(0, len(points), CHUNK)])
+    readings = [Reading(summary) for summary in summaries]
     for end, point, score in zip(ends, points, scores.tolist(), strict=True):
-        if network.config.memory == "similarity":
-            similarity, index = retrieve(network.config, x[:, :end], point.query)
-            yield Reading(end, score, index[0].tolist(), similarity[0].tolist())
-        else:
-            yield Reading(end, score, [], [])
+        found = [part[0].tolist() for part in point.retrieval or ()]
+        readings[end - 1] = Reading(summaries[end - 1], score, *found)
+    return readings

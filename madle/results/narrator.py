@@ -7,6 +7,8 @@ from madle.checkpoint import Checkpoint
 from madle.errors import MadleError
 from madle.listening.listener import Ending, Update
 from madle.model.reading import Reading
+from madle.model.tally import Tally
+from madle.results.judge import Judge
 from madle.results.types import Final, Moment, Numbers, Progress, Result
 from madle.results.wording import DEMONSTRATION, HINTS
 
@@ -17,17 +19,26 @@ class Narrator:
     def __init__(self, model: Checkpoint) -> None:
         self._model = model
         self._spans: list[tuple[float, float]] = []
+        self._tally = Tally(model.network.config, model.probe)
+        self._judge = Judge(model)
         self._reading: Reading | None = None
 
+    def note(self, update: Update, reading: Reading) -> None:
+        """Take in an update's segment, and the model's reading after it."""
+        assert update.segment is not None
+        self._spans.append(update.segment.span)
+        self._tally.add(reading)
+        self._judge.add(reading.summary)
+        self._reading = reading
+
     def tell(self, update: Update, reading: Reading | None = None) -> Result:
-        """Give it every update in order. `reading` is the model's after the update's segment."""
-        if update.segment:
-            self._spans.append(update.segment.span)
-            self._reading = reading
+        """Give it the updates in order, with a reading for each that has a segment."""
+        if reading:
+            self.note(update, reading)
         progress = Progress(
             audio_seconds=update.audio_seconds,
             speech_seconds=update.speech_seconds,
-            quality=self._flags(update),
+            quality=self._judge.flags(update.quality),
             withheld=update.withheld,
         )
         is_due = (update.segment or update.ending) and not update.withheld
@@ -38,29 +49,16 @@ class Narrator:
             return {"type": "estimate", **progress, "turns": update.turns, **numbers, "voice": update.voice}
         return {"type": "status", **progress, "turns": update.turns}
 
-    @property
-    def segments(self) -> int:
-        return len(self._spans)
-
-    @property
-    def _seconds(self) -> int:
-        """Of the speech that the model has heard."""
-        return self.segments * self._model.front_end.segment_seconds
-
-    def _flags(self, update: Update) -> list[str]:
-        is_beyond = self._model.calibration.is_beyond(self._seconds)
-        return [*update.quality, "beyond_calibration"] if is_beyond else update.quality
-
     def _numbers(self, flags: list[str]) -> Numbers | None:
         """None if there is nothing that may be shown."""
         reading, calibration, scale = self._reading, self._model.calibration, self._model.scale
-        if reading is None or self._seconds < MIN_SPEECH_SECONDS:
+        if reading is None or reading.score is None or self._judge.seconds < MIN_SPEECH_SECONDS:
             return None
-        if not math.isfinite(reading.score):
+        if not math.isfinite(score := self._tally.score):
             raise MadleError("the model gave no finite score; check the checkpoint", "internal")
-        score = round(scale.clamp(reading.score), 2)
-        interval = calibration.interval(score, self._seconds)
-        names_bands = calibration.validated and self._seconds >= SEVERITY_SECONDS and not flags
+        score = round(scale.clamp(score), 2)
+        interval = calibration.interval(score, self._judge.seconds, flags)
+        names_bands = calibration.validated and self._judge.seconds >= SEVERITY_SECONDS and not flags
         return Numbers(
             phq8=score,
             interval=interval,

@@ -17,10 +17,11 @@ BATCH_SEGMENTS = 32
 
 @torch.inference_mode()
 def score_updates(updates: Iterable[Update], model: Checkpoint, history: bool = False) -> list[Result]:
-    """Just `final`, or with `history` all that a stream would get. No audio is kept, only 2 KB for each segment."""
+    """Just `final`, or with `history` all that a stream would get. No audio is kept."""
     kept: list[Update] = []
     waiting: list[Segment] = []
     embeddings: list[Tensor] = []
+    summaries: list[Tensor] = []
     for update in updates:
         if update.segment:
             waiting.append(update.segment)
@@ -28,15 +29,17 @@ def score_updates(updates: Iterable[Update], model: Checkpoint, history: bool = 
         elif history or update.ending:
             kept.append(update)
         if len(waiting) == BATCH_SEGMENTS or (update.ending and waiting):
-            embeddings.append(model.network.encoder(model.extractor.features(waiting)))
+            features = model.extractor.features(waiting)
+            embeddings.append(model.network.encoder(features))
+            summaries.append(model.network.encoder.summary(features))
             waiting.clear()
 
     count = sum(map(len, embeddings))
-    ends = range(1, count + 1) if history and model.network.config.causal else [count]
-    found = read(model.network, torch.cat(embeddings)[None], ends) if count else ()
-    readings = {reading.segments: reading for reading in found}
-
-    narrator, messages = Narrator(model), []
-    for update in kept:
-        messages.append(narrator.tell(update, readings.get(narrator.segments + 1)))
-    return messages if history else messages[-1:]
+    wanted = range(1, count + 1) if history and model.network.config.causal else [count]
+    readings = iter(read(model.network, torch.cat(embeddings), torch.cat(summaries).numpy(), wanted) if count else ())
+    narrator = Narrator(model)
+    if not history:
+        for update in kept[:-1]:
+            narrator.note(update, next(readings))
+        kept = kept[-1:]
+    return [narrator.tell(update, next(readings) if update.segment else None) for update in kept]

@@ -1,6 +1,8 @@
 """The server's messages. To callers they are plain dictionaries; docs/protocol.md says what each field means."""
 
-from typing import Literal, NotRequired, TypedDict
+from typing import Literal, NotRequired
+
+from typing_extensions import TypedDict  # before Python 3.12, pydantic can read no other
 
 Turn = list[float | str]  # [start, end, who]
 Spans = list[list[float]]  # of [start, end]

@@ -21,5 +21,15 @@ HINTS = {
         "or use --first, a channel each (--channel) or a transcript (--turns). For one voice alone, use --solo."
     ),
     "no_voice_sample": "The voice sample holds under 2 s of speech. Give about 10 s of the interviewer alone.",
-    "beyond_calibration": "There is over twice as much speech as the interval was calibrated on.",
+    "unfamiliar": (
+        "The language, voice or channel is unlike those that the model was calibrated on, so its error here is "
+        "unknown. Calibrate it on recordings like this one."
+    ),
+}
+
+# For the flags under which there is no number: how to bring such a recording into a corpus.
+CORPUS_HINTS = {
+    "multiple_voices": "it holds a second voice; fill in the manifest's first, interviewer, channel or turns",
+    "unclear_speakers": "its voices could not be told apart, or neither is the sample's; give its channel or turns",
+    "no_voice_sample": "the interviewer's sample holds under 2 s of speech; give a longer one",
 }

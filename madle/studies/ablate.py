@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from madle.corpora.features import Example
+from madle.corpora.example import Example
 from madle.errors import MadleError
 from madle.evidence.calibration import RESAMPLES
 from madle.studies.tables import TABLES, Row
@@ -35,7 +35,7 @@ def run_study(
         raise MadleError("no dev speaker has the 10 s of speech that an estimate needs; see why with madle corpus")
 
     def jobs_of(row: Row) -> list[Job]:
-        own = replace(recipe.with_settings(row.overrides), folds=0)
+        own = recipe.with_settings(row.overrides)
         if own.loss == "mae":  # the same run as beta = 0
             own = replace(own, loss="smooth_l1", beta=0.0)
         return [Job(own, seed, train, choosing, held_out) for seed in range(seeds)]
@@ -46,7 +46,8 @@ def run_study(
     speakers = np.array([example.recording.speaker for example in held_out])
 
     def errors_of(row: Row) -> Array:
-        errors: Array = np.array([[scores[-1] for scores in results[job.key]] for job in jobs_of(row)]) - labels
+        scores = [[prediction.scores[-1] for prediction in results[job.key].predictions] for job in jobs_of(row)]
+        errors: Array = np.array(scores) - labels
         return errors
 
     full = errors_of(Row("", ""))

@@ -5,18 +5,18 @@ from pathlib import Path
 
 from madle.errors import MadleError
 from madle.support.parallel import progress_bar
-from madle.training.jobs import Job
+from madle.training.jobs import Done, Job
 
 CONNECT_SECONDS = 15
 
 
-def _run_on_worker(job: Job, cache: Path) -> list[list[float]]:
+def _run_on_worker(job: Job, cache: Path) -> Done:
     if not all(example.file.exists() for example in [*job.train, *job.held_out]):
         raise MadleError(f"a worker cannot see the features in {cache}; set MADLE_CACHE to a shared folder")
     return job.run()
 
 
-def run_on_cluster(address: str, jobs: Sequence[Job]) -> list[list[list[float]]]:
+def run_on_cluster(address: str, jobs: Sequence[Job]) -> list[Done]:
     """Dask hands a dead worker's job to another, which goes on from its last saved epoch."""
     try:
         from distributed import Client, KilledWorker, as_completed

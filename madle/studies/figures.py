@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from madle.checkpoint import Checkpoint
-from madle.corpora.features import Example
+from madle.corpora.example import Example
 from madle.errors import MadleError
 from madle.model.network import Branches
 
@@ -54,7 +54,7 @@ def tsne_figure(model: Checkpoint, examples: Sequence[Example], baseline: Checkp
     alone = [_pass(baseline, example)[1] for example in examples] if baseline else ends
     panels = {
         f"Without memory ({'a separate model' if baseline else 'the GRU output'})": [end.query for end in alone],
-        "With memory": [model.network.fuse(*end) for end in ends],
+        "With memory": [model.network.fuse(end.query, end.recalled, end.dynamics) for end in ends],
     }
     bands = np.array([model.scale.band(example.recording.score) for example in examples])
     figure = Figure((10, 4), layout="constrained")

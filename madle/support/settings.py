@@ -26,10 +26,11 @@ class Settings:
         if not holds:
             raise MadleError(f"the settings must have {rule}")
 
-    def overridden(self, texts: Mapping[str, str]) -> Self:
-        """A copy with those of `texts` that name a field here."""
+    def overridden(self, texts: Mapping[str, str], **values: Any) -> Self:
+        """A copy with `values`, and with those of `texts` that name a field here."""
         types = {field.name: field.type for field in fields(self)}
-        return replace(self, **{name: _parse(name, text, types[name]) for name, text in texts.items() if name in types})
+        parsed = {name: _parse(name, text, types[name]) for name, text in texts.items() if name in types}
+        return replace(self, **parsed, **values)
 
 
 def _parse(name: str, text: str, kind: Any) -> Any:

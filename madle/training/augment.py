@@ -91,11 +91,11 @@ def augment(mel: Tensor, chances: dict[str, float], gain_db: float) -> Tensor:
     return (power * (before / level(power) * _from_decibels(_uniform(power, -gain_db, gain_db))) + FLOOR).log()
 
 
-def mix_speakers(mel: Tensor, labels: Tensor, chance: float) -> tuple[Tensor, Tensor]:
-    """Give a crop a random share of its neighbour's frames, and that share of its label.
+def mix_speakers(features: Tensor, labels: Tensor, chance: float) -> tuple[Tensor, Tensor]:
+    """Give a crop a random share of its neighbour's rows, and that share of its label.
 
-    With a hundred speakers, a model would otherwise learn who each one is. [B, T, frames, 80], [B, 1].
+    With a hundred speakers, a model would otherwise learn who each one is. [B, T, rows, width], [B, 1].
     """
     share = torch.rand_like(labels) * (torch.rand_like(labels) < chance)
-    swapped = torch.rand(*mel.shape[:3], 1, device=mel.device) < share[..., None, None]
-    return torch.where(swapped, mel.roll(1, 0), mel), labels.lerp(labels.roll(1, 0), share)
+    swapped = torch.rand(*features.shape[:3], 1, device=features.device) < share[..., None, None]
+    return torch.where(swapped, features.roll(1, 0), features), labels.lerp(labels.roll(1, 0), share)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from madle.corpora.features import Example
+from madle.corpora.example import Example
 from madle.evidence.calibration import conformal_half_width
 from madle.evidence.scale import PHQ8
 
@@ -14,7 +14,7 @@ def fit_baselines(train: Sequence[Example]) -> dict[str, Any]:
     """As JSON, for the model's card, so that `eval` needs no training data."""
     from sklearn.linear_model import RidgeCV
 
-    x = np.array([example.statistics for example in train])
+    x = np.array([example.facts.statistics for example in train])
     labels = np.array([example.recording.score for example in train])
     median, scale = float(np.median(labels)), x.std(0) + 1e-6
     weights, intercept = np.zeros(x.shape[1]), median
@@ -31,4 +31,6 @@ def fit_baselines(train: Sequence[Example]) -> dict[str, Any]:
 
 
 def ridge_score(baselines: dict[str, Any], example: Example) -> float:
-    return PHQ8.clamp(float(np.dot(baselines["ridge_weights"], example.statistics) + baselines["ridge_intercept"]))
+    return PHQ8.clamp(
+        float(np.dot(baselines["ridge_weights"], example.facts.statistics) + baselines["ridge_intercept"])
+    )

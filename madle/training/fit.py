@@ -1,5 +1,6 @@
 """One model from one list of examples: seeded, and resumable after any epoch."""
 
+import io
 import math
 import os
 import time
@@ -12,11 +13,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from madle.audio.grid import MEL_BANDS, MIN_SPEECH_SECONDS
-from madle.corpora.features import Example
+from madle.audio.grid import MIN_SPEECH_SECONDS
+from madle.corpora.example import Example
 from madle.errors import MadleError
 from madle.model.network import Network
-from madle.support.files import replacing
+from madle.support.cache import read_entry, write_entry
 from madle.training.augment import augment, mix_speakers
 from madle.training.predict import predict
 from madle.training.recipe import Recipe
@@ -46,14 +47,18 @@ def loss_of(recipe: Recipe, scores: Tensor, labels: Tensor) -> Tensor:
 
 
 class Trainer:
-    def __init__(self, recipe: Recipe, train: Sequence[Example], dev: Sequence[Example], seed: int) -> None:
+    """It trains `start` further, or else a new network."""
+
+    def __init__(
+        self, recipe: Recipe, train: Sequence[Example], dev: Sequence[Example], seed: int, start: Network | None = None
+    ) -> None:
         self.recipe, self.train, self.dev, self.seed = recipe, train, dev, seed
         self.device = best_device()
         # oneDNN keeps buffers for each shape that it meets, which for our crops adds up to gigabytes.
         os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
         os.environ.setdefault("LRU_CACHE_CAPACITY", "16")
         torch.manual_seed(seed)
-        self.network = _network_for(recipe, train).to(self.device)
+        self.network = (_continued(recipe, train, start) if start else _network_for(recipe, train)).to(self.device)
         optimiser = torch.optim.AdamW if recipe.optimiser == "adamw" else torch.optim.Adam
         self.optimiser = optimiser(self.network.parameters(), weight_decay=recipe.weight_decay, fused=True)
         self.epoch = 0
@@ -64,14 +69,14 @@ class Trainer:
 
     def run(self, state_file: Path | None = None, on_epoch: Callable[[int], object] | None = None) -> Network:
         """Train, going on from `state_file` if it exists. The weights come back rounded as they are saved."""
-        if state_file and state_file.exists():
-            self._restore(torch.load(state_file, self.device, weights_only=True))
+        if state_file and (stored := read_entry(state_file)):
+            self._restore(torch.load(io.BytesIO(stored), self.device, weights_only=True))
         saved = time.monotonic()
         while self.epoch < self.recipe.epochs:
             self._run_epoch()
             if state_file and time.monotonic() - saved > SAVE_EVERY:
-                with replacing(state_file) as temporary:
-                    torch.save(self._state(), temporary)
+                torch.save(self._state(), buffer := io.BytesIO())
+                write_entry(state_file, buffer.getvalue())
                 saved = time.monotonic()
             if on_epoch:
                 on_epoch(self.epoch)
@@ -90,7 +95,7 @@ class Trainer:
         for step, batch in enumerate(batches, self.epoch * len(batches)):
             share = rate_share(step, recipe.epochs * len(batches), recipe.warm_up)
             self.optimiser.param_groups[0]["lr"] = recipe.learning_rate * share
-            self._run_step([self.train[index] for index in batch], random)
+            self._run_step([self._version_of(self.train[index], random) for index in batch], random)
         self.epoch += 1
 
         weights = self.network.state_dict()
@@ -102,9 +107,15 @@ class Trainer:
                     mean.lerp_(value, 1 / self.averaged)
         if recipe.keep == "best_dev":
             self.network.eval()
-            error = float(np.mean([abs(predict(self.network, item)[-1] - item.recording.score) for item in self.dev]))
+            scores = [predict(self.network, None, item).scores[-1] for item in self.dev]
+            error = float(np.abs(np.subtract(scores, [item.recording.score for item in self.dev])).mean())
             if error < self.best_error:
                 self.best, self.best_error = {name: value.clone() for name, value in weights.items()}, error
+
+    def _version_of(self, example: Example, random: np.random.Generator) -> Example:
+        if self.recipe.altering and example.copies and random.random() < self.recipe.altering:
+            return example.copies[random.integers(len(example.copies))]
+        return example
 
     def _run_step(self, batch: list[Example], random: np.random.Generator) -> None:
         recipe = self.recipe
@@ -115,16 +126,17 @@ class Trainer:
             passes = [torch.from_numpy(example.whole())[None] for example in batch]
         labels = torch.tensor([[example.recording.score] for example in batch], device=self.device)
         scores = []
-        for mel in passes:
-            mel = mel.to(self.device)
-            if recipe.mixing and len(mel) > 1:  # first, because a whole recording shares one channel
-                mel, labels = mix_speakers(mel, labels, recipe.mixing)
+        for features in passes:
+            features = features.to(self.device)
+            if recipe.mixing and len(features) > 1:  # first, because a whole recording shares one channel
+                features, labels = mix_speakers(features, labels, recipe.mixing)
             if recipe.gain_db or any(recipe.chances.values()):
-                mel = augment(mel.flatten(1, 2), recipe.chances, recipe.gain_db).reshape(mel.shape)
-            earliest = min(mel.shape[1], MIN_SPEECH_SECONDS // recipe.front_end.segment_seconds)
-            ends = [*sorted(random.integers(earliest, mel.shape[1] + 1, recipe.prefixes).tolist()), mel.shape[1]]
+                features = augment(features.flatten(1, 2), recipe.chances, recipe.gain_db).reshape(features.shape)
+            segments = features.shape[1]
+            earliest = min(segments, MIN_SPEECH_SECONDS // recipe.front_end.segment_seconds)
+            ends = [*sorted(random.integers(earliest, segments + 1, recipe.prefixes).tolist()), segments]
             with fast_products(self.device, recipe.precision == "auto"):
-                scores.append(self.network(mel, ends))
+                scores.append(self.network(features, ends))
         loss = loss_of(recipe, torch.cat(scores), labels.expand(-1, recipe.prefixes + 1))
         if not loss.isfinite():
             raise MadleError(f"training diverged in epoch {self.epoch + 1}; lower learning_rate with --set")
@@ -135,12 +147,12 @@ class Trainer:
         self.optimiser.step()
 
     def _crops(self, batch: list[Example], random: np.random.Generator) -> Tensor:
-        """Crops start at any frame, so the model never meets the same segment twice. Short ones are likelier."""
-        recipe, frames = self.recipe, self.recipe.front_end.segment_frames
+        """Crops start at any row of features. Short ones are likelier."""
+        recipe, (_, rows, width) = self.recipe, batch[0].facts.shape
         seconds = 1 / random.uniform(1 / recipe.longest_crop, 1 / recipe.shortest_crop)
         count = max(2, round(seconds / recipe.front_end.segment_seconds))
-        crops = [example.frames(int(random.integers(example.segments * frames)), count * frames) for example in batch]
-        return torch.from_numpy(np.stack(crops)).view(len(batch), count, frames, MEL_BANDS)
+        crops = [example.rows(int(random.integers(example.segments * rows)), count * rows) for example in batch]
+        return torch.from_numpy(np.stack(crops)).view(len(batch), count, rows, width)
 
     def _state(self) -> dict[str, Any]:
         plain = {name: getattr(self, name) for name in ("epoch", "average", "averaged", "best", "best_error")}
@@ -153,12 +165,24 @@ class Trainer:
 
 
 def _network_for(recipe: Recipe, train: Sequence[Example]) -> Network:
-    network = Network.untrained(recipe.model, recipe.gate_memory)
-    frames = [example.frames(0, 3000)[::30].copy() for example in train[:: len(train) // 200 + 1]]
-    network.encoder.initialise(torch.from_numpy(np.concatenate(frames)))
+    _, rows, width = train[0].facts.shape
+    network = Network.untrained(recipe.model, recipe.gate_memory, width)
+    # A hundred rows from the first 30 s of some recordings.
+    first = 30 * rows // recipe.front_end.segment_seconds
+    sample = [example.rows(0, first)[:: max(1, first // 100)].copy() for example in train[:: len(train) // 200 + 1]]
+    network.encoder.initialise(torch.from_numpy(np.concatenate(sample)))
     if recipe.rescale_head:
         labels = torch.tensor([example.recording.score for example in train])
         network.label_centre.copy_(labels.median())
         network.label_scale.copy_(labels.std(correction=0).clamp(min=1))
         network.head.weight.data *= 0.1
+    return network
+
+
+def _continued(recipe: Recipe, train: Sequence[Example], start: Network) -> Network:
+    """A copy of a trained network. It starts without the bias that it has on these recordings."""
+    network = Network(recipe.model, train[0].facts.shape[2]).eval()
+    network.load_state_dict(start.state_dict())
+    errors = [predict(network, None, example).scores[-1] - example.recording.score for example in train]
+    network.label_centre -= float(np.median(errors))
     return network

@@ -4,24 +4,47 @@ A job's folder in the cache is named by all that decides its result. It holds th
 while the job runs, and the result when it is done.
 """
 
+import io
 import json
 import shutil
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import wait
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
+from filelock import FileLock, Timeout
 
 from madle.checkpoint import Checkpoint
-from madle.corpora.features import Example
-from madle.evidence.calibration import DURATIONS
-from madle.support.cache import code_digest, key_of
-from madle.support.files import write_text
+from madle.corpora.example import Example
+from madle.model.network import Network
+from madle.model.tally import Probe
+from madle.support.cache import code_digest, key_of, read_entry, write_entry
 from madle.support.parallel import progress_bar, workers
 from madle.training.fit import Trainer, best_device
-from madle.training.predict import predict
+from madle.training.predict import Prediction, predict
+from madle.training.probe import fit_probe
 from madle.training.recipe import Recipe
+
+
+class Start(NamedTuple):
+    """A checkpoint to train further."""
+
+    path: Path
+    id: str
+
+
+class Done(NamedTuple):
+    predictions: list[Prediction]  # of the held-out recordings
+    weights: bytes  # empty unless the job keeps them
+
+    def model(self, recipe: Recipe, feature_width: int) -> tuple[Network, Probe | None]:
+        state, probe = torch.load(io.BytesIO(self.weights), "cpu", weights_only=True)
+        network = Network(recipe.model, feature_width).eval().requires_grad_(False)
+        network.load_state_dict(state)
+        return network, Probe(probe[0].numpy(), probe[1]) if probe else None
 
 
 @dataclass(frozen=True)
@@ -32,54 +55,64 @@ class Job:
     dev: Sequence[Example] = ()  # chooses the epoch, if the recipe asks for that
     held_out: Sequence[Example] = ()
     keeps_weights: bool = False
+    start: Start | None = None
 
     @property
     def key(self) -> str:
-        sets = [
-            [(item.file.stem, item.recording.score) for item in part] for part in (self.train, self.dev, self.held_out)
-        ]
-        return key_of(code_digest(), torch.__version__, self.recipe.flat(), self.seed, sets, self.keeps_weights)
+        parts = (self.train, self.dev, self.held_out)
+        sets = [[(item.file.name, item.recording.speaker, item.recording.score) for item in part] for part in parts]
+        code = [code_digest(), torch.__version__]
+        return key_of(code, self.recipe.flat(), self.seed, sets, self.keeps_weights, self.start and self.start.id)
 
     @property
     def folder(self) -> Path:
         # Beside the features, so that a worker on another machine finds the same one.
-        folder = self.train[0].file.parents[1] / "runs" / self.key
-        folder.parent.mkdir(mode=0o700, exist_ok=True)
-        folder.mkdir(exist_ok=True)
-        return folder
+        return self.train[0].file.parents[1] / "runs" / self.key
 
-    @property
-    def weights(self) -> Path:
-        return self.folder / "weights.safetensors"
+    def lock(self) -> FileLock:
+        """Identical commands have identical jobs. One runs each, while the other waits for its result."""
+        self.folder.parent.mkdir(mode=0o700, exist_ok=True)
+        return FileLock(self.folder.with_suffix(".lock"))
 
-    def result(self) -> list[list[float]] | None:
-        """What `predict` gave for each held-out recording, if the job is done."""
-        file = self.folder / "scores.json"
-        return json.loads(file.read_text()) if file.exists() else None
+    def run(self) -> Done:
+        file = self.folder / "result"
+        with self.lock():
+            if (result := read_entry(file)) is None:
+                file.parent.mkdir(exist_ok=True)
+                write_entry(file, result := self._train())
+                (file.parent / "state").unlink(missing_ok=True)
+        predictions, _, weights = result.partition(b"\n")
+        return Done([Prediction(*fields) for fields in json.loads(predictions)], weights)
 
-    def run(self) -> list[list[float]]:
-        if (scores := self.result()) is None:
-            folder = self.folder
-            trainer = Trainer(self.recipe, self.train, self.dev, self.seed)
-            network = trainer.run(folder / "state.pt", lambda epoch: (folder / "epoch").write_bytes(bytes(epoch)))
-            if self.keeps_weights:
-                Checkpoint(network, self.recipe.front_end).save(self.weights)
-            scores = [predict(network, example, DURATIONS) for example in self.held_out]
-            write_text(folder / "scores.json", json.dumps(scores))
-            for leftover in folder.glob("*.pt"):
-                leftover.unlink()
-        return scores
+    def _train(self) -> bytes:
+        """The predictions as a line of JSON, then the weights."""
+        folder, config = self.folder, self.recipe.model
+        start = Checkpoint.load(self.start.path) if self.start else None
+        trainer = Trainer(self.recipe, self.train, self.dev, self.seed, start.network if start else None)
+        network = trainer.run(folder / "state", lambda epoch: (folder / "epoch").write_bytes(bytes(epoch)))
+        probe = None
+        if config.is_pretrained or config.probe_share:
+            probe = fit_probe(network, self.train, bool(self.recipe.altering), start.probe if start else None)
+        weights = io.BytesIO()
+        if self.keeps_weights:
+            torch.save([network.state_dict(), probe and [torch.from_numpy(probe.weights), probe.intercept]], weights)
+        predictions = [predict(network, probe, example) for example in self.held_out]
+        return json.dumps(predictions).encode() + b"\n" + weights.getvalue()
 
 
-Runner = Callable[[Sequence[Job]], list[list[list[float]]]]
+Runner = Callable[[Sequence[Job]], list[Done]]
 
 
-def run_locally(jobs: Sequence[Job]) -> list[list[list[float]]]:
+def run_locally(jobs: Sequence[Job]) -> list[Done]:
     """Run jobs in worker processes, with one progress bar for all their epochs."""
     counters = [job.folder / "epoch" for job in jobs]  # a byte for each; Windows cannot replace a file being read
 
     def epochs_done() -> int:
-        return sum(counter.stat().st_size for counter in counters if counter.exists())
+        epochs = 0
+        for counter in counters:
+            with suppress(FileNotFoundError):
+                epochs += counter.stat().st_size
+        return epochs
 
     with progress_bar() as bar, workers(len(jobs), 1 if best_device().type == "cuda" else None) as pool:
         if epochs_done():
@@ -100,4 +133,5 @@ def run_locally(jobs: Sequence[Job]) -> list[list[list[float]]]:
 
 def forget(jobs: Iterable[Job]) -> None:
     for job in jobs:
-        shutil.rmtree(job.folder)
+        with suppress(Timeout), job.lock().acquire(blocking=False):
+            shutil.rmtree(job.folder, ignore_errors=True)

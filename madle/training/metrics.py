@@ -1,30 +1,36 @@
 """Measures of accuracy, with intervals from resampling speakers."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from madle.corpora.features import Example
-from madle.evidence.calibration import DURATIONS, RESAMPLES, Calibration, Outcome
+from madle.checkpoint import Checkpoint
+from madle.corpora.example import Example
+from madle.evidence.calibration import RESAMPLES
+from madle.evidence.outcome import AS_RECORDED, DURATIONS, Outcome
 from madle.evidence.scale import PHQ8
 from madle.training.baselines import ridge_score
+from madle.training.predict import flags_of
 
 Array = NDArray[np.float64]
 
 
 class Scored(NamedTuple):
-    """A held-out recording with its scores (from `predict`), and the baselines of the same training set."""
+    """A held-out recording or a copy of it, with the scores of the model and of its baselines."""
 
     example: Example
-    scores: list[float]
+    outcome: Outcome
     baselines: dict[str, Any]
+    probe_score: float | None
 
-    @property
-    def outcome(self) -> Outcome:
-        recording = self.example.recording
-        return Outcome(recording.speaker, recording.gender, recording.score, self.scores)
+
+class Case(NamedTuple):
+    score: float
+    label: float
+    interval: list[float] | None  # None for unfamiliar audio
 
 
 def speaker_weights(speakers: Sequence[str]) -> Array:
@@ -60,57 +66,74 @@ def accuracy(scores: Array, labels: Array, weights: Array) -> dict[str, Any]:
     return {name: with_interval(values) for name, values in measures.items()}
 
 
-def _group(calibration: Calibration, cases: Sequence[tuple[float, float, float]]) -> dict[str, Any]:
-    """Error and interval for cases of (score, label, seconds of speech)."""
-    scores, labels, _ = np.array(cases).T
-    low, high = np.array([calibration.interval(score, seconds) for score, _, seconds in cases]).T
-    measures = {
-        "mae": abs(scores - labels),
-        "bias": scores - labels,
-        "coverage": (low <= labels) & (labels <= high),
-        "width": high - low,
+def cases_of(model: Checkpoint, item: Scored) -> list[Case]:
+    """What a user would have seen after each of DURATIONS that the recording reaches, then at its end."""
+    outcome, cases = item.outcome, []
+    durations = [*DURATIONS[: outcome.durations], item.example.seconds]
+    for score, seconds, flags in zip(outcome.scores, durations, flags_of(model, item.example), strict=True):
+        interval = None if "unfamiliar" in flags else model.calibration.interval(round(score, 2), seconds)
+        cases.append(Case(score, outcome.label, interval))
+    return cases
+
+
+def _group(cases: Sequence[Case]) -> dict[str, Any]:
+    """Coverage and width are of the cases that have an interval."""
+    errors = np.array([case.score - case.label for case in cases])
+    bounded = [(case.label, *case.interval) for case in cases if case.interval]
+    measures: dict[str, Any] = {
+        "mae": abs(errors),
+        "bias": errors,
+        "coverage": [low <= label <= high for label, low, high in bounded],
+        "width": [high - low for _, low, high in bounded],
     }
-    return {"recordings": len(cases), **{name: round(float(values.mean()), 3) for name, values in measures.items()}}
+    means = {name: round(float(np.mean(values)), 3) if len(values) else None for name, values in measures.items()}
+    return {"recordings": len(cases), "unfamiliar": len(cases) - len(bounded), **means}
 
 
-def measure(scored: Sequence[Scored], calibration: Calibration, unscored: int) -> dict[str, Any]:
-    """Everything that `madle eval` prints, and that a card holds from cross-validation."""
-    from scipy.stats import rankdata
+def _groups(named_cases: Iterable[tuple[str | None, Case]]) -> dict[str, Any]:
+    by_name: defaultdict[str, list[Case]] = defaultdict(list)
+    for name, case in named_cases:
+        if name:
+            by_name[name].append(case)
+    return {name: _group(cases) for name, cases in by_name.items()}
 
-    recordings = [item.example.recording for item in scored]
-    labels = np.array([recording.score for recording in recordings])
-    weights = speaker_weights([recording.speaker for recording in recordings])
+
+def _constant_case(item: Scored) -> Case:
+    median, half = item.baselines["median"], item.baselines["median_half_width"]
+    return Case(median, item.outcome.label, [PHQ8.clamp(median - half), PHQ8.clamp(median + half)])
+
+
+def _spearman(scores: Array, labels: Array) -> float | None:
+    from scipy.stats import spearmanr
+
+    return round(float(spearmanr(scores, labels).statistic), 3) if np.ptp(labels) and np.ptp(scores) else None
+
+
+def measure(model: Checkpoint, everything: Sequence[Scored], unscored: int) -> dict[str, Any]:
+    """Everything that `madle eval` prints, and that a card holds. Altered copies count only in `by_channel`."""
+    scored = [item for item in everything if item.outcome.channel == AS_RECORDED]
+    copies = [item for item in everything if item.outcome.channel != AS_RECORDED]
+    labels = np.array([item.outcome.label for item in scored])
+    speakers = [item.outcome.speaker for item in scored]
     scores = {
-        "model": np.array([item.scores[-1] for item in scored]),
+        "model": np.array([item.outcome.scores[-1] for item in scored]),
         "constant": np.array([item.baselines["median"] for item in scored]),
         "ridge": np.array([ridge_score(item.baselines, item.example) for item in scored]),
     }
-    ends = [(item.scores[-1], item.example.recording.score, item.example.seconds) for item in scored]
-    constant = Calibration(half_widths=[float(np.mean([item.baselines["median_half_width"] for item in scored]))])
-    varies = np.ptp(labels) > 0 and np.ptp(scores["model"]) > 0
+    if model.probe:
+        scores["probe"] = np.array([item.probe_score for item in scored])
+    weights = speaker_weights(speakers)
+    cases = [cases_of(model, item) for item in scored]
+    by_gender = _groups((item.outcome.gender, own[-1]) for item, own in zip(scored, cases, strict=True))
     return {
         "recordings": len(scored),
-        "speakers": len({recording.speaker for recording in recordings}),
+        "speakers": len(set(speakers)),
         "no_estimate": unscored,
         **{name: accuracy(values, labels, weights) for name, values in scores.items()},
-        "spearman": round(float(np.corrcoef(rankdata([scores["model"], labels], axis=1))[0, 1]), 3) if varies else None,
-        "at_end": _group(calibration, ends),
-        "constant_interval": _group(
-            constant, [(c, y, DURATIONS[0]) for c, y in zip(scores["constant"], labels, strict=True)]
-        ),
-        "by_gender": {
-            gender: _group(
-                calibration, [end for end, own in zip(ends, recordings, strict=True) if own.gender == gender]
-            )
-            for gender in sorted({recording.gender for recording in recordings if recording.gender})
-        },
-        "by_speech_seconds": {
-            str(seconds): _group(calibration, cases)
-            for row, seconds in enumerate(DURATIONS)
-            if (
-                cases := [
-                    (s.scores[row], s.example.recording.score, seconds) for s in scored if row < len(s.scores) - 1
-                ]
-            )
-        },
+        "spearman": _spearman(scores["model"], labels),
+        "at_end": _group([own[-1] for own in cases]),
+        "constant_interval": _group([_constant_case(item) for item in scored]),
+        "by_gender": dict(sorted(by_gender.items())),
+        "by_speech_seconds": _groups((str(DURATIONS[row]), case) for own in cases for row, case in enumerate(own[:-1])),
+        "by_channel": _groups((item.outcome.channel, cases_of(model, item)[-1]) for item in copies),
     }

@@ -1,19 +1,69 @@
 """The whole-recording pass over cached features."""
 
-from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 
-from madle.corpora.features import Example
+from madle.audio.grid import Floats
+from madle.checkpoint import Checkpoint
+from madle.corpora.example import Example
+from madle.evidence.familiarity import OUTLINES
+from madle.evidence.outcome import DURATIONS, Outcome
 from madle.evidence.scale import PHQ8
 from madle.model.network import Network
+from madle.model.reading import read
+from madle.model.tally import Probe, Tally
+from madle.results.judge import Judge
+
+
+class Prediction(NamedTuple):
+    scores: list[float]  # after each of DURATIONS that the recording reaches, then at its end
+    probe_score: float | None  # of the probe alone, at the end
 
 
 @torch.no_grad()
-def predict(network: Network, example: Example, durations: Sequence[int] = ()) -> list[float]:
-    """The score after each of `durations` seconds of speech that the recording reaches, then at its end."""
-    ends = [seconds // example.front_end.segment_seconds for seconds in durations if seconds <= example.seconds]
-    mel = torch.from_numpy(example.whole()).to(network.label_centre.device)
+def predict(network: Network, probe: Probe | None, example: Example) -> Prediction:
+    ends, features = _ends(example), torch.from_numpy(example.whole())
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):  # rounding could flip a top-K choice
-        scores: torch.Tensor = network(mel[None], [*ends, example.segments])
-    return [PHQ8.clamp(score) for score in scores[0].tolist()]
+        embeddings = network.encoder(features.to(network.label_centre.device))
+        readings = read(network, embeddings, network.encoder.summary(features).numpy(), ends)
+    tally, scores = Tally(network.config, probe), []
+    for end in ends:
+        for reading in readings[tally.segments : end]:
+            tally.add(reading)
+        scores.append(PHQ8.clamp(tally.score))
+    return Prediction(scores, PHQ8.clamp(probe(tally.profile)) if probe else None)
+
+
+def summaries_of(network: Network, example: Example) -> Floats:
+    """Each segment's. They depend on no trained weight."""
+    return network.encoder.summary(torch.from_numpy(example.whole())).numpy()
+
+
+def flags_of(model: Checkpoint, example: Example) -> list[list[str]]:
+    """At the points of a prediction, with the front end's flags as they stood at the end."""
+    judge, flags, heard = Judge(model), [], 0
+    summaries = summaries_of(model.network, example)
+    for end in _ends(example):
+        for summary in summaries[heard:end]:
+            judge.add(summary)
+        flags.append(judge.flags(example.facts.quality))
+        heard = end
+    return flags
+
+
+def outcome_of(model: Checkpoint, example: Example, prediction: Prediction) -> Outcome:
+    return Outcome(
+        speaker=example.recording.speaker,
+        gender=example.recording.gender,
+        label=example.recording.score,
+        scores=prediction.scores,
+        outlines=model.extractor.outline(summaries_of(model.network, example)[:OUTLINES]).copy(),
+        flags=example.facts.quality,
+        channel=example.channel,
+    )
+
+
+def _ends(example: Example) -> list[int]:
+    segment_seconds = example.seconds // example.segments
+    return [*(seconds // segment_seconds for seconds in DURATIONS if seconds <= example.seconds), example.segments]

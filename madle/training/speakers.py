@@ -1,12 +1,14 @@
 """Keeping speakers apart: folds, and the record of whom a checkpoint has met."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from madle.corpora.features import Example
+from madle.checkpoint import Checkpoint
+from madle.corpora.example import Example
+from madle.corpora.roster import enrol, enrolled, id_digests
+from madle.support.cache import key_of
 
 
 def speakers_of(examples: Iterable[Example]) -> set[str]:
@@ -23,7 +25,7 @@ def folds_of(examples: Sequence[Example], count: int, seed: int) -> list[list[Ex
         return name
 
     for example in examples:
-        leader[find(f"audio {example.fingerprint}")] = find(example.recording.speaker)
+        leader[find(f"audio {example.facts.fingerprint}")] = find(example.recording.speaker)
     groups: defaultdict[str, list[Example]] = defaultdict(list)
     for example in examples:
         groups[find(example.recording.speaker)].append(example)
@@ -37,20 +39,23 @@ def without(examples: Sequence[Example], fold: Sequence[Example]) -> list[Exampl
     return [example for example in examples if example.recording.speaker not in held_out]
 
 
-def _digests(example: Example) -> tuple[str, str]:
-    """Of the speaker's id and of the audio. A checkpoint is shared, so it holds no id in the clear."""
-    return hashlib.sha256(example.recording.speaker.casefold().encode()).hexdigest()[:16], example.fingerprint
-
-
 def record_of(examples: Iterable[Example]) -> list[str]:
-    return sorted({digest for example in examples for digest in _digests(example)})
+    return sorted({example.facts.fingerprint for example in examples})
+
+
+def shareable_record(model: Checkpoint) -> list[str]:
+    """What a new checkpoint may say of the speakers that this one was trained on.
+
+    Format 1 mixes digests of ids with those of audio, so all of them move to the roster, under one name.
+    """
+    if model.format > 1:
+        return model.trained_on
+    enrol(name := key_of(model.trained_on), model.trained_on)
+    return [name]
 
 
 def met_before(examples: Sequence[Example], record: Sequence[str], by_id: bool = True) -> set[str]:
-    """The speakers whose audio, or (with `by_id`) whose id, is in the record."""
-    known = set(record)
-    return speakers_of(
-        item
-        for item in examples
-        if (by_id and _digests(item)[0] in known) or (item.segments and item.fingerprint in known)
-    )
+    """The speakers whose audio is in the record, or (with `by_id`) whose id goes with such audio."""
+    known = {*record, *enrolled(record)}
+    by_audio = speakers_of(item for item in examples if item.segments and item.facts.fingerprint in known)
+    return by_audio | {speaker for speaker in speakers_of(examples) if by_id and id_digests(speaker) & known}

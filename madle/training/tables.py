@@ -12,7 +12,12 @@ MEASURES = {
     "sensitivity": "Sensitivity at 10",
     "specificity": "Specificity at 10",
 }
-PREDICTORS = {"model": "This model", "constant": "Training median", "ridge": "Ridge on Mel statistics"}
+PREDICTORS = {
+    "model": "This model",
+    "constant": "Training median",
+    "ridge": "Ridge on Mel statistics",
+    "probe": "Linear probe on its features",
+}
 
 
 def markdown(rows: Sequence[Sequence[str]]) -> str:
@@ -27,22 +32,28 @@ def with_range(measure: dict[str, Any] | None) -> str:
 
 
 def measures_tables(result: dict[str, Any]) -> tuple[Table, Table]:
-    accuracy = [["With 95% intervals", *PREDICTORS.values()]]
-    accuracy += [[title, *(with_range(result[who][name]) for who in PREDICTORS)] for name, title in MEASURES.items()]
+    predictors = [name for name in PREDICTORS if name in result]
+    accuracy = [["With 95% intervals", *(PREDICTORS[name] for name in predictors)]]
+    accuracy += [[title, *(with_range(result[who][name]) for who in predictors)] for name, title in MEASURES.items()]
     if quoted := result.get("quoted_from_paper"):
-        for row, cell in zip(
-            accuracy, ["The paper (quoted)", *(str(quoted.get(name, "")) for name in MEASURES)], strict=True
-        ):
-            row.append(cell)
+        column = ["The paper (quoted)", *(str(quoted.get(name, "")) for name in MEASURES)]
+        accuracy = [[*row, cell] for row, cell in zip(accuracy, column, strict=True)]
     groups = {
         "At the end": result["at_end"],
         **{f"After {seconds} s of speech": group for seconds, group in result["by_speech_seconds"].items()},
         **{f"Gender {gender}": group for gender, group in result["by_gender"].items()},
+        **{f"Imitated {channel}": group for channel, group in result["by_channel"].items()},
         "Training median": result["constant_interval"],
     }
-    intervals = [["", "Recordings", "MAE", "Bias", "Coverage of 90% interval", "Width"]]
-    cells = "{recordings} {mae:.2f} {bias:+.2f} {coverage:.0%} {width:.1f}"
-    return accuracy, intervals + [[title, *cells.format(**group).split()] for title, group in groups.items()]
+    header = ["", "Recordings", "MAE", "Bias", "Unfamiliar", "Coverage of 90% interval", "Width"]
+    return accuracy, [header, *([title, *_cells(group)] for title, group in groups.items())]
+
+
+def _cells(group: dict[str, Any]) -> list[str]:
+    errors = [str(group["recordings"]), f"{group['mae']:.2f}", f"{group['bias']:+.2f}", str(group["unfamiliar"])]
+    if group["coverage"] is None:
+        return [*errors, "no interval", ""]
+    return [*errors, f"{group['coverage']:.0%}", f"{group['width']:.1f}"]
 
 
 def counts_text(result: dict[str, Any]) -> str:

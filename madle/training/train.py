@@ -1,18 +1,21 @@
 """From a corpus to a calibrated checkpoint. The test split is never read."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from madle.checkpoint import Checkpoint
-from madle.corpora.features import Example
+from madle.corpora.example import Example
 from madle.corpora.records import Corpus
 from madle.errors import MadleError
-from madle.evidence.calibration import calibrate
+from madle.model.encoders.base import Extractor
 from madle.training.baselines import fit_baselines
-from madle.training.jobs import Job, forget, run_locally
+from madle.training.evaluate import calibrated, with_versions
+from madle.training.jobs import Job, Start, forget, run_locally
 from madle.training.metrics import Scored, measure
+from madle.training.predict import outcome_of
 from madle.training.recipe import Recipe
-from madle.training.speakers import folds_of, record_of, speakers_of, without
+from madle.training.speakers import folds_of, record_of, shareable_record, speakers_of, without
 
 SPARE_SPEAKERS = 1000  # from this many, one fold is held out for good, in place of cross-validation
 
@@ -30,43 +33,61 @@ def split_for_selection(recipe: Recipe, examples: Sequence[Example], seed: int) 
     return without(usable, dev), dev
 
 
-def train(corpus: Corpus, examples: Sequence[Example], recipe: Recipe, seed: int, out: Path) -> Checkpoint:
-    """`examples` are the train and dev splits."""
-    pool, dev = split_for_selection(recipe, examples, seed)
-    folds = folds_of(pool, recipe.folds, seed)
-    if len(folds) == 1:
-        raise MadleError("one speaker cannot be cross-validated; add speakers, or use --set folds=0")
-    spare = bool(folds) and len(speakers_of(pool)) >= SPARE_SPEAKERS
-    jobs = [
-        Job(recipe, seed, without(pool, fold), dev, [example for example in fold if example.scorable], spare)
-        for fold in (folds[:1] if spare else folds)
-    ]
-    if not spare:
-        jobs.insert(0, Job(recipe, seed, pool, dev, keeps_weights=True))
+def train(
+    corpus: Corpus,
+    examples: Sequence[Example],
+    recipe: Recipe,
+    extractor: Extractor,
+    seed: int,
+    out: Path,
+    start: Start | None = None,
+) -> Checkpoint:
+    """`examples` are the train and dev splits, as features of `extractor`. `start` was trained on none of them."""
+    jobs = _plan(examples, recipe, seed, start)
     results = run_locally(jobs)
+    shipped = jobs[0]
+    network, probe = results[0].model(recipe, extractor.width)
+    model = Checkpoint(network, recipe.front_end, extractor=extractor, probe=probe)
 
     baselines = [fit_baselines(job.train) for job in jobs]
     scored = [
-        Scored(example, scores, own)
-        for job, result, own in zip(jobs, results, baselines, strict=True)
-        for example, scores in zip(job.held_out, result, strict=True)
+        Scored(example, outcome_of(model, example, prediction), own_baselines, prediction.probe_score)
+        for job, result, own_baselines in zip(jobs, results, baselines, strict=True)
+        for example, prediction in zip(job.held_out, result.predictions, strict=True)
     ]
-    model = Checkpoint.load(jobs[0].weights)
-    model.calibration = calibrate([item.outcome for item in scored], corpus.name)
-    model.trained_on = record_of([*jobs[0].train, *dev])
-    model.calibrated_on = record_of(item.example for item in scored)
+    model = calibrated(model, scored, corpus.name)
+    model.trained_on = record_of([*shipped.train, *shipped.dev])
     unscored = sum(not example.scorable for example in examples)
     model.card = {
         "corpus": corpus.name,
         "terms": corpus.terms or "not stated",
         "scale": corpus.scale,
-        "speakers": len(speakers_of(jobs[0].train)),
-        "speech_hours": round(sum(example.speech_seconds for example in jobs[0].train) / 3600, 2),
+        "speakers": len(speakers_of(shipped.train)),
+        "speech_hours": round(sum(example.facts.speech_seconds for example in shipped.train) / 3600, 2),
         "recipe": recipe.flat(),
         "seed": seed,
         "baselines": baselines[0],
-        "cross_validation": measure(scored, model.calibration, unscored) if scored else None,
+        "cross_validation": measure(model, scored, unscored) if scored else None,
     }
+    if start:
+        earlier = Checkpoint.load(start.path)
+        model.trained_on += shareable_record(earlier)
+        model.card["adapted_from"] = {
+            "id": earlier.id,
+            **{name: earlier.card.get(name) for name in ("corpus", "terms")},
+        }
     model.save(out)
     forget(jobs)
     return model
+
+
+def _plan(examples: Sequence[Example], recipe: Recipe, seed: int, start: Start | None) -> list[Job]:
+    """The first job's weights are shipped. The held-out recordings of all of them calibrate it."""
+    pool, dev = split_for_selection(recipe, examples, seed)
+    folds = folds_of(pool, recipe.folds, seed)
+    if len(folds) == 1:
+        raise MadleError("one speaker cannot be cross-validated; add speakers, or use --set folds=0")
+    jobs = [Job(recipe, seed, without(pool, fold), dev, with_versions(fold), start=start) for fold in folds]
+    if folds and len(speakers_of(pool)) >= SPARE_SPEAKERS:
+        return [replace(jobs[0], keeps_weights=True)]
+    return [Job(recipe, seed, pool, dev, keeps_weights=True, start=start), *jobs]

@@ -74,6 +74,7 @@ class Engine:
         self.model = model if isinstance(model, Checkpoint) else Checkpoint.load(model)
         self.max_streams = max_streams
         self.slots = Slots(self.model.network, max_streams, self.model.feature_shape, choose_device(compute), backend)
+        self.model.extractor.prepare()
         self.analyser = Analyser(VoiceModel(voice_model) if voice_model else None)
         self.streams: set[Stream] = set()
         self.on_wake: Callable[[], None] = lambda: None

@@ -90,8 +90,10 @@ class Slots:
     @torch.inference_mode()
     def step(self, slots: Sequence[int], features: Sequence[Tensor]) -> list[Reading]:
         """One segment's features for each of these different slots."""
-        stepped = self._run(torch.tensor(slots, device=self._device), torch.stack(list(features)).to(self._device))
-        return list(map(Reading, *(field.tolist() for field in stepped)))
+        summaries, *outputs = self._run(
+            torch.tensor(slots, device=self._device), torch.stack(list(features)).to(self._device)
+        )
+        return list(map(Reading, summaries.cpu().numpy(), *(output.tolist() for output in outputs)))
 
     def step_tensors(self, slots: Tensor, features: Tensor) -> Stepped:
         return self.network.step(features, self.state, self.banks, slots)

@@ -6,6 +6,9 @@ import shutil
 import pytest
 import torch
 
+from madle.audio.grid import FrontEndConfig
+from madle.corpora import read_corpus
+from madle.corpora.features import load_examples
 from madle.support.export import exported
 from tests.processes import ROOT, run
 from tests.speech import control, write_manifest
@@ -63,27 +66,33 @@ def test_an_export_that_differs_from_pytorch_is_refused(cache):
     assert not list((cache / "exports").iterdir())
 
 
-def test_a_study_is_run_again_after_its_code_changes(tmp_path, cache):
+def test_features_and_runs_are_named_anew_after_their_code_changes(tmp_path):
     shutil.copytree(ROOT / "madle", tmp_path / "madle", ignore=shutil.ignore_patterns("stream", "__pycache__"))
-    corpus = write_manifest(tmp_path, control("train")[:5])
-    settings = [f"--set={setting}" for setting in ("epochs=1", "layers=1", "longest_crop=10")]
-    command = ["-c", "from madle.commands import main; main()", "ablate", corpus, "--table=IX", "--seeds=1", "--force"]
+    code = """
+from madle.corpora.features import _code_key
+from madle.training.jobs import Job
+from madle.training.recipe import Recipe
+print(_code_key(), Job(Recipe(), 0, []).key)"""
 
-    def study():
-        return run("python", *command, *settings, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(tmp_path)})
+    def keys_after_editing(file):
+        with (tmp_path / "madle" / file).open("a", encoding="utf-8") as source:
+            source.write("EDITED = True\n")
+        return run("python", "-c", code, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(tmp_path)}).stdout.split()
 
-    def edit(file, old, new):
-        path = tmp_path / "madle" / file
-        assert old in path.read_text(encoding="utf-8")
-        path.write_text(path.read_text(encoding="utf-8").replace(old, new), encoding="utf-8")
+    edits = ["errors.py", "listening/spectra.py", "model/encoders/netvlad.py", "model/fusion.py"]
+    features, runs = zip(*map(keys_after_editing, edits), strict=True)
+    assert len(set(runs)) == 4
+    assert len(set(features)) == 3
+    assert features[-1] == features[-2]
 
-    first = study()
-    edit("listening/spectra.py", "FLOOR = 1e-5", "FLOOR = 1e-1")
-    second = study()
-    assert "Caching features" in second.stderr
-    edit(
-        "model/fusion.py", "parts_of(query, recalled, dynamics)).mean(1)", "parts_of(query, recalled, dynamics)).sum(1)"
-    )
-    third = study()
-    assert "Caching features" not in third.stderr
-    assert len({first.stdout, second.stdout, third.stdout}) == 3
+
+@pytest.mark.parametrize("damage", [lambda data: data[: len(data) // 2], lambda data: bytes(len(data))])
+def test_damaged_features_are_computed_again(tmp_path, damage):
+    corpus = write_manifest(tmp_path, control("train")[20:22])
+    examples = load_examples(read_corpus(corpus), FrontEndConfig(), ["train"])
+    expected = [example.whole() for example in examples]
+    for file in (examples[0].file, examples[1].file.with_suffix(".facts")):
+        file.write_bytes(damage(file.read_bytes()))
+    again = load_examples(read_corpus(corpus), FrontEndConfig(), ["train"])
+    assert again == examples
+    assert all((example.whole() == features).all() for example, features in zip(again, expected, strict=True))

@@ -19,7 +19,7 @@ from tests.streams import END, exchange
 from tests.trees import build_daic, build_edaic
 
 CLEAN = "path,speaker,split,score,gender\na.wav,Zoë,train,7.5,f\nb.wav,007,test,12,m\n"
-QUICK = ("--set", "epochs=1", "--set", "folds=2", "--set", "layers=2")
+QUICK = ("--set", "copies=1", "--set", "epochs=1", "--set", "folds=2", "--set", "layers=2")
 
 
 def manifest(folder, text):
@@ -197,7 +197,7 @@ def test_eatd_in_its_publishers_layout(tmp_path, demo, private_cache):
 def daic(tmp_path_factory):
     root = tmp_path_factory.mktemp("daic")
     truth = build_daic(root)
-    run("madle", "train", root, "--out", root / "m.safetensors", *QUICK)
+    run("madle", "train", root, "--out", root / "m.safetensors", "--recipe", "mel", *QUICK)
     return root, truth
 
 

@@ -27,6 +27,11 @@ def heard(samples, marks=()):
     return np.array([update.segment.log_mel() for update in updates if update.segment]), updates[-1]
 
 
+def live_flags(samples):
+    """Just before the end."""
+    return list(listen([samples], Listener(FrontEndConfig(), Marks())))[-2].quality
+
+
 def test_mel_power_equals_librosa(demo):
     import librosa
 
@@ -108,7 +113,7 @@ def test_integers_declared_as_floats_and_nan_are_refused(demo):
 
 @pytest.mark.parametrize("flag", FAULTS)
 def test_a_planted_fault_raises_its_flag(flag):
-    flagged = [flag in heard(planted(flag, voice(row["speaker"])))[1].quality for row in control("train")[::9]]
+    flagged = [flag in live_flags(planted(flag, voice(row["speaker"]))) for row in control("train")[::9]]
     assert np.mean(flagged) >= 0.9
 
 
@@ -119,8 +124,8 @@ def test_clipping_is_found_after_a_later_gain(demo):
 @pytest.mark.parametrize("flag", FAULTS)
 def test_a_flag_clears_once_good_speech_outweighs_it(demo, flag):
     bad = planted(flag, demo[: 12 * RATE])
-    assert flag in heard(bad)[1].quality
-    assert flag not in heard(np.concatenate([bad, demo]))[1].quality
+    assert flag in live_flags(bad)
+    assert flag not in live_flags(np.concatenate([bad, demo]))
 
 
 def assert_clean_and_as_praat(voices):

@@ -1,16 +1,20 @@
 import json
+from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 from madle.audio.grid import FrontEndConfig
-from madle.checkpoint import BUNDLED, Checkpoint
+from madle.checkpoint import BUNDLED, FORMAT, Checkpoint
 from madle.errors import MadleError
 from madle.model.config import ModelConfig
 from madle.model.encoders.netvlad import SHARPNESS, NetVlad
 from madle.model.network import Network
+from madle.model.reading import Reading
+from madle.model.tally import Probe, Tally
 from madle.model.transformer import Block, side_by_side
 from madle.studies.cost import count_cost
 
@@ -107,6 +111,27 @@ def test_files_that_are_no_whole_checkpoint_are_refused(tmp_path):
             Checkpoint.load(path)
     with safe_open(BUNDLED, "pt") as file:
         fields = json.loads(file.metadata()["madle"])
-    save_file(load_file(BUNDLED), path, {"madle": json.dumps(fields | {"format": 2})})
+    save_file(load_file(BUNDLED), path, {"madle": json.dumps(fields | {"format": FORMAT + 1})})
     with pytest.raises(MadleError, match="upgrade"):
         Checkpoint.load(path)
+
+
+def test_no_flipped_bit_in_a_new_checkpoint_goes_unnoticed(bundled, tmp_path):
+    small = Network(ModelConfig(layers=1, memory="none", dynamic=False))
+    replace(bundled, network=small).save(path := tmp_path / "m")
+    data = path.read_bytes()
+    header = len(data[: 8 + int.from_bytes(data[:8], "little")].rstrip())
+    in_an_interval = data.index(b"half_widths") + 16
+    for place in [in_an_interval, len(data) - 1, *np.random.default_rng(0).integers(header, size=60)]:
+        path.write_bytes(data[:place] + bytes([data[place] ^ 1]) + data[place + 1 :])
+        with pytest.raises(MadleError):
+            Checkpoint.load(path)
+
+
+def test_a_long_interviews_scores_are_averaged_and_joined_with_the_probes():
+    tally = Tally(ModelConfig(probe_share=0.25, average_from=3), Probe(np.array([2.0]), 1.0))
+    scores = []
+    for value, score in enumerate([9, 8, 4, 6, 11]):
+        tally.add(Reading(np.array([value], np.float32), score))
+        scores.append(tally.score)
+    assert scores == pytest.approx(0.75 * np.array([9, 8, 4, 5, 7]) + 0.25 * np.array([1, 2, 3, 4, 5]))

@@ -15,13 +15,15 @@ from madle.stream.engine import Engine
 from madle.studies.ablate import compare, run_study
 from madle.studies.tables import TABLES, Row
 from madle.training.fit import Trainer
+from madle.training.jobs import Done
+from madle.training.predict import Prediction
 from madle.training.recipe import RECIPES
 from tests.processes import BIN, free_port, refusal, run, running, wait_until
 from tests.speech import RATE, control, write_manifest
 from tests.streams import whole_pass
 
 VARIANTS = sorted({row.settings.strip() for table in TABLES.values() for row in table.rows} - {""})
-QUICK = ("--set", "epochs=2", "--set", "longest_crop=10", "--set", "layers=1")
+QUICK = ("--recipe", "mel", "--set", "epochs=2", "--set", "longest_crop=10", "--set", "layers=1")
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +36,7 @@ def briefly_trained(settings, examples):
     # Errors on both sides of each beta, or the losses would give the same gradients.
     labelled = zip(examples[::16], (10.0, 10.7, 14.0), strict=True)
     trio = [replace(example, recording=replace(example.recording, score=score)) for example, score in labelled]
-    trainer = Trainer(RECIPES["default"].with_settings(short | Row("", settings).overrides), trio, [], 0)
+    trainer = Trainer(RECIPES["mel"].with_settings(short | Row("", settings).overrides), trio, [], 0)
     return trainer.run().cpu()
 
 
@@ -47,7 +49,7 @@ def full_model(examples):
 def test_a_variant_trains_differs_saves_and_scores(settings, examples, full_model, demo, tmp_path):
     network = briefly_trained(settings, examples)
     assert [name for name, weight in network.named_parameters() if weight.grad is None or not weight.grad.any()] == []
-    mel = torch.from_numpy(examples[1].frames(0, 6000)).view(1, 60, 100, 80)
+    mel = torch.from_numpy(examples[1].rows(0, 6000)).view(1, 60, 100, 80)
     assert not network(mel, [30, 60]).equal(full_model(mel, [30, 60]))
 
     Checkpoint(network).save(tmp_path / "m")
@@ -62,7 +64,7 @@ def test_a_variant_trains_differs_saves_and_scores(settings, examples, full_mode
 def test_shared_rows_train_once_on_speakers_apart_from_dev(examples):
     def runner(jobs):
         seen.extend(jobs)
-        return [[[example.recording.score + job.seed] for example in job.held_out] for job in jobs]
+        return [Done([Prediction([e.recording.score + job.seed], None) for e in job.held_out], b"") for job in jobs]
 
     seen = []
     results = run_study(["V", "VI", "IX", "XII"], examples, RECIPES["paper"], 2, runner)

@@ -1,5 +1,6 @@
 import json
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,16 +10,18 @@ from madle.audio.grid import FrontEndConfig
 from madle.checkpoint import Checkpoint
 from madle.corpora import read_corpus
 from madle.corpora.features import load_examples
+from madle.corpora.roster import id_digests
 from madle.errors import MadleError
+from madle.model.encoders.netvlad import LogMel
 from madle.training import fit
 from madle.training.recipe import RECIPES
-from madle.training.speakers import folds_of, speakers_of
+from madle.training.speakers import folds_of, met_before, shareable_record, speakers_of
 from tests.processes import BIN, refusal, run, running, wait_until
 from tests.speech import control, voice, write_manifest
 from tests.streams import whole_pass
 
-SMALL = {"layers": "2", "memory": "none", "dynamic": "false", "longest_crop": "12"}
-SMALL_OPTIONS = [word for name, value in SMALL.items() for word in ("--set", f"{name}={value}")]
+SMALL = {"layers": "2", "memory": "none", "dynamic": "false", "longest_crop": "12", "copies": "0"}
+SMALL_OPTIONS = ["--recipe=mel", *(f"--set={name}={value}" for name, value in SMALL.items())]
 
 
 @pytest.fixture(scope="module")
@@ -62,8 +65,6 @@ def test_shuffled_labels_are_not_validated_and_the_test_split_is_never_read(tmp_
 
 
 def test_folds_share_no_speaker_and_no_audio(examples):
-    from dataclasses import replace
-
     alias = replace(examples[0], recording=replace(examples[0].recording, speaker="alias"))
     folds = folds_of([*examples, *examples[:9], alias], 5, 0)
     assert sum(len(speakers_of(fold)) for fold in folds) == len(examples) + 1
@@ -73,7 +74,7 @@ def test_folds_share_no_speaker_and_no_audio(examples):
 def test_a_resumed_run_equals_an_unbroken_one(examples, tmp_path, monkeypatch):
     monkeypatch.setattr(fit, "SAVE_EVERY", 0)
     monkeypatch.setattr(fit, "best_device", lambda: torch.device("cpu"))
-    recipe = RECIPES["default"].with_settings(SMALL | {"epochs": "4", "averaging": "0.8"})
+    recipe = RECIPES["mel"].with_settings(SMALL | {"epochs": "4", "averaging": "0.8"})
 
     def trainer(seed=0):
         return fit.Trainer(recipe, examples[:6], [], seed)
@@ -98,9 +99,9 @@ def test_a_killed_command_leaves_no_file_and_resumes(tmp_path, private_cache):
         "--set",
         "epochs=9",
     ]
-    before = set(private_cache.glob("runs/*/scores.json"))
+    before = set(private_cache.glob("runs/*/result"))
     with running([BIN / "madle", *command]):
-        wait_until(lambda: set(private_cache.glob("runs/*/scores.json")) - before)
+        wait_until(lambda: set(private_cache.glob("runs/*/result")) - before)
     assert not out.exists()
     assert "Resuming" in run("madle", *command).stderr
     assert "--force" in refusal("madle", *command)
@@ -108,7 +109,7 @@ def test_a_killed_command_leaves_no_file_and_resumes(tmp_path, private_cache):
 
 def test_calibrate_refits_the_evidence_and_keeps_the_weights(control_file, control_model, tmp_path):
     clinic = write_manifest(tmp_path, [row | {"split": "train"} for row in control("test")[:12]], "clinic.csv")
-    run("madle", "calibrate", clinic, "--model", control_file, "--out", tmp_path / "local")
+    run("madle", "calibrate", clinic, "--model", control_file, "--out", tmp_path / "local", "--copies", 1)
     local = Checkpoint.load(tmp_path / "local")
     assert "12 unseen speakers of clinic" in local.calibration.evidence
     assert not local.calibration.validated
@@ -121,8 +122,8 @@ def test_a_large_corpus_spares_its_calibration_speakers(control_folder, examples
     from madle.training import train
 
     monkeypatch.setattr(train, "SPARE_SPEAKERS", 20)
-    recipe = RECIPES["default"].with_settings(SMALL | {"epochs": "1"})
-    model = train.train(read_corpus(control_folder), examples[:20], recipe, 0, tmp_path / "m")
+    recipe = RECIPES["mel"].with_settings(SMALL | {"epochs": "1"})
+    model = train.train(read_corpus(control_folder), examples[:20], recipe, LogMel(), 0, tmp_path / "m")
     assert (model.card["speakers"], model.calibration.speakers[0]) == (16, 4)
     assert not set(model.trained_on) & set(model.calibrated_on)
 
@@ -131,19 +132,45 @@ def test_the_paper_recipe_is_section_v_c():
     flat = RECIPES["paper"].flat()
     wanted = {"optimiser": "adam", "learning_rate": 1e-3, "weight_decay": 1e-5, "batch_size": 2, "epochs": 500}
     wanted |= {"dropout": 0.7, "longest_crop": 0, "prefixes": 0, "keep": "best_dev", "gain_db": 0, "noise": 0}
+    wanted |= {"encoder": "netvlad", "altering": 0, "probe_share": 0, "average_from": 0, "rescale_head": False}
     assert {name: flat[name] for name in wanted} == wanted
 
 
 @pytest.mark.parametrize(
-    "setting", [{"epoch": "3"}, {"epochs": "x"}, {"epochs": "0"}, {"fusion": "x"}, {"beta": "nan"}]
+    "setting", [{"epoch": "3"}, {"epochs": "x"}, {"epochs": "0"}, {"fusion": "x"}, {"beta": "nan"}, {"noise": "0.2"}]
 )
 def test_a_bad_setting_is_named(setting):
     with pytest.raises(MadleError, match=next(iter(setting))):
         RECIPES["default"].with_settings(setting)
 
 
-def test_the_speaker_encoder_trains_by_its_command(tmp_path):
-    from madle.speakers.voiceprint import VoiceEncoder
+def test_two_identical_trainings_at_once_both_write_their_model(tmp_path):
+    command = [BIN / "madle", "train", write_manifest(tmp_path, control("train")[12:16]), *SMALL_OPTIONS]
+    command += ["--set=folds=0", "--set=epochs=30", "--out"]
+    with running([*command, tmp_path / "a"]) as first, running([*command, tmp_path / "b"]) as second:
+        assert (first.wait(300), second.wait(300)) == (0, 0)
+    assert Checkpoint.load(tmp_path / "a").id == Checkpoint.load(tmp_path / "b").id
 
-    run("madle", "train-voices", write_manifest(tmp_path, control("train")[:2]), "--steps", 3, "--out", tmp_path / "v")
-    assert VoiceEncoder.load(tmp_path / "v")(torch.rand(2, 32, 80), torch.ones(2, 8)).isfinite().all()
+
+def test_only_who_has_read_the_corpus_learns_who_took_part(
+    control_folder, control_file, control_model, tmp_path, monkeypatch
+):
+    def seen(rows):
+        (folder := tmp_path / str(len(list(tmp_path.iterdir())))).mkdir()
+        examples = load_examples(read_corpus(write_manifest(folder, rows)), FrontEndConfig(), ["train", "test"])
+        return met_before([replace(e, recording=replace(e.recording, speaker="S0")) for e in examples], trained_on)
+
+    trained_on, guess = control_model.trained_on, control("test")[:1]
+    assert not any(digest.encode() in control_file.read_bytes() for digest in id_digests("s0"))
+    assert seen(guess) == {"S0"}
+    monkeypatch.setenv("MADLE_CACHE", str(tmp_path / "another machine"))
+    assert seen(guess) == set()
+    assert seen(control("train")[:1]) == {"S0"}
+    assert seen(guess) == {"S0"}
+
+
+def test_a_format_1_record_of_ids_is_kept_here_and_not_passed_on(bundled, examples):
+    old = replace(bundled, trained_on=sorted(id_digests("s0")))
+    record = shareable_record(old)
+    assert not set(record) & set(old.trained_on)
+    assert met_before(examples, record) == met_before(examples, old.trained_on) == {"s0"}

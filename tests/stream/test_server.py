@@ -109,7 +109,7 @@ def test_an_hour_sent_before_anything_is_read_gets_its_result(server, demo):
         messages = rest(connection)
     assert messages[-1]["audio_seconds"] == 3600
     assert sum(end - start for start, end in messages[-1]["speech"]) == pytest.approx(messages[-1]["speech_seconds"])
-    assert messages[-1]["quality"] == ["beyond_calibration"]
+    assert messages[-1]["quality"] == []
 
 
 def test_only_the_servers_own_page_may_connect(server):

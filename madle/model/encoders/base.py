@@ -1,22 +1,43 @@
 """An encoder has two halves. The extractor is frozen, so training caches its features. The rest is trained."""
 
+import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 
+import numpy as np
 from torch import Tensor, nn
 
+from madle.audio.grid import Floats
 from madle.listening.segments import Segment
 
 
 class Extractor(nn.Module, ABC):
     """A segment's features are rows of `width` values, evenly spaced over its speech."""
 
+    name: str
     width: int
     rows_a_second: int
+    stored_as: type[np.floating] = np.float32  # in the cache
+
+    def prepare(self) -> None:
+        """Do now whatever would slow the first call."""
 
     @abstractmethod
     def features(self, segments: Sequence[Segment]) -> Tensor:
         """[len(segments), rows, width]. No segment's features depend on another's."""
+
+    def outline(self, summary: Floats) -> Floats:
+        """The part of an encoder's summary [..., values] that best tells unfamiliar audio."""
+        return summary
+
+    @cached_property
+    def digest(self) -> str:
+        """Of the weights, for the cache's keys."""
+        digest = hashlib.sha256(repr(self).encode())
+        for weight in self.parameters():
+            digest.update(weight.numpy().data)
+        return digest.hexdigest()[:32]
 
 
 class Encoder(nn.Module, ABC):
@@ -27,3 +48,8 @@ class Encoder(nn.Module, ABC):
     @abstractmethod
     def forward(self, features: Tensor) -> Tensor:
         """[..., rows, width] -> [..., 256]"""
+
+    @staticmethod
+    def summary(features: Tensor) -> Tensor:
+        """[..., rows, width] -> [..., values]. The probe reads its mean over a recording: the profile."""
+        return features.mean(-2)

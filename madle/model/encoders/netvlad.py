@@ -17,7 +17,7 @@ SHARPNESS = 0.1  # of the first assignments to clusters
 
 
 class LogMel(Extractor):
-    width, rows_a_second = MEL_BANDS, 100
+    name, width, rows_a_second = "netvlad", MEL_BANDS, 100
 
     def features(self, segments: Sequence[Segment]) -> Tensor:
         return torch.from_numpy(np.array([segment.log_mel() for segment in segments]))
@@ -55,3 +55,9 @@ class NetVlad(Encoder):
         shares = self.assign(frames).softmax(-1).transpose(-1, -2)
         residuals = shares @ frames - shares.sum(-1, keepdim=True) * self.centres
         return self.norm(self.project(F.normalize(residuals, dim=-1).flatten(-2)))
+
+    @staticmethod
+    def summary(features: Tensor) -> Tensor:
+        """Each band's mean and deviation."""
+        mean = features.mean(-2)
+        return torch.cat([mean, (features.square().mean(-2) - mean.square()).abs().sqrt()], -1)

@@ -1,0 +1,101 @@
+"""Whether audio is like that of a calibration. Errors that were measured on one kind say nothing of another.
+
+A segment's outline is the part of its summary that tells kinds of audio apart. The calibration's recordings differ
+along a few directions. What remains of an outline outside them is mostly the chance of its words, so it has nothing
+in common with the next segment's. In strange audio, the remainders agree.
+"""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from madle.audio.grid import Floats
+from madle.evidence.outcome import DURATIONS, Outcome, row_of
+
+DIRECTIONS = 60
+WINDOW = 30  # segments
+OUTLINES = 2 * WINDOW  # of each recording, which a calibration needs
+FOLDS = 10
+FALSE_ALARMS = 0.05  # among the calibration's own recordings, each judged without its speaker's fold
+LEAST_SPEAKERS = 9
+
+
+@dataclass(frozen=True, eq=False)
+class Familiarity:
+    mean: Floats
+    scale: Floats
+    directions: Floats  # orthonormal rows
+    limits: Floats  # of strangeness, for the first of DURATIONS: less speech is judged less surely
+
+    def remainder(self, outline: Floats) -> Floats:
+        standard = (outline - self.mean) * self.scale
+        remainder: Floats = standard - (self.directions @ standard) @ self.directions
+        return remainder
+
+
+class Strangeness:
+    """One recording's: the mean product of two different remainders in a window, averaged over all whole windows.
+
+    So it is the same for a long recording as for a short one of its kind.
+    """
+
+    def __init__(self, familiarity: Familiarity) -> None:
+        self._familiarity = familiarity
+        self._window: deque[Floats] = deque()
+        self._sum = np.zeros_like(familiarity.mean)
+        self._squares = 0.0
+        self._segments = 0
+        self.value = 0.0
+
+    def add(self, outline: Floats) -> None:
+        self._segments += 1
+        self._window.append(newest := self._familiarity.remainder(outline))
+        self._sum += newest
+        self._squares += float(newest @ newest)
+        if len(self._window) > WINDOW:
+            oldest = self._window.popleft()
+            self._sum -= oldest
+            self._squares -= float(oldest @ oldest)
+        if pairs := len(self._window) * (len(self._window) - 1):
+            agreement = (float(self._sum @ self._sum) - self._squares) / (pairs * len(self._sum))
+            self.value += (agreement - self.value) / max(1, self._segments - WINDOW + 1)
+
+    def is_familiar(self, seconds: float) -> bool:
+        row = row_of(seconds, len(self._familiarity.limits))
+        return row < 0 or bool(self.value <= self._familiarity.limits[row])
+
+
+def learn_familiarity(outcomes: Sequence[Outcome], segment_seconds: int) -> Familiarity | None:
+    speakers = sorted({outcome.speaker for outcome in outcomes})
+    if len(speakers) < LEAST_SPEAKERS:
+        return None
+    ends = [seconds // segment_seconds for seconds in DURATIONS if seconds // segment_seconds <= OUTLINES]
+    found = []
+    for first in range(min(FOLDS, len(speakers))):
+        fold = set(speakers[first::FOLDS])
+        others = _fit([outcome for outcome in outcomes if outcome.speaker not in fold])
+        found += [_strangeness_at(ends, outcome, others) for outcome in outcomes if outcome.speaker in fold]
+    limits = np.quantile(found, 1 - FALSE_ALARMS, axis=0, method="higher")
+    return replace(_fit(outcomes), limits=limits.astype(np.float32))
+
+
+def _strangeness_at(ends: Sequence[int], outcome: Outcome, familiarity: Familiarity) -> list[float]:
+    """After so many segments, or at its end."""
+    strangeness, values = Strangeness(familiarity), []
+    for outline in outcome.outlines:
+        strangeness.add(outline)
+        values.append(strangeness.value)
+    return [values[min(end, len(values)) - 1] for end in ends]
+
+
+def _fit(outcomes: Sequence[Outcome]) -> Familiarity:
+    from sklearn.utils.extmath import randomized_svd
+
+    means = np.array([outcome.outlines.mean(0) for outcome in outcomes])
+    mean, deviation = means.mean(0), means.std(0)
+    scale = 1 / np.maximum(deviation, 0.1 * np.median(deviation) + 1e-6)
+    count = min(DIRECTIONS, len(means) // 3, means.shape[1] // 8)
+    directions = randomized_svd((means - mean) * scale, count, random_state=0)[2]
+    return Familiarity(mean, scale, directions, np.zeros(0, np.float32))
