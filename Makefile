@@ -9,7 +9,7 @@ CPU_INDEX ?= https://download.pytorch.org/whl/cpu
 PLATFORMS = x86_64-manylinux_2_28 aarch64-apple-darwin x86_64-pc-windows-msvc
 PYTHONS = 3.11 3.12 3.13 3.14
 
-.PHONY: demo test lint bench evidence demonstration-model speaker-encoder constraints check-constraints test-lowest
+.PHONY: demo test lint mutants bench evidence demonstration-model speaker-encoder constraints check-constraints test-lowest
 
 demo: .venv/runnable
 	$(BIN)/madle-stream --demo
@@ -24,19 +24,24 @@ lint: .venv/installed
 		$(BIN)/mypy -p madle --platform $$platform --cache-dir .mypy_cache/$$platform || exit; \
 	done
 
+mutants: .venv/installed
+	$(BIN)/python -m tests.mutants
+
 bench: .venv/installed
 	$(BIN)/pytest benches --benchmark-columns=median,rounds --benchmark-time-unit=ms
 
 evidence: .venv/installed
-	$(BIN)/python -m benches.evidence $(MODEL)
+	$(BIN)/python -m benches.evidence $(MODEL) $(MANIFEST)
+	$(BIN)/python -m benches.speakers
 
 demonstration-model: .venv/installed
-	$(BIN)/madle train $(DATA)/eatd --out madle/assets/demonstration.safetensors --force --name EATD-Corpus \
+	$(BIN)/madle train $(DATA)/eatd --out madle/assets/demonstration.safetensors --force --recipe mel --name EATD-Corpus \
 		--terms "Shen, Yang and Lin, ICASSP 2022; published with no stated licence, so for research only" \
 		--scale "approximate: the Zung SDS index mapped through 25 to 0, 53 to 10 and 100 to 24; not a validated crosswalk"
 
 speaker-encoder: .venv/installed
-	$(BIN)/madle train-voices $(DATA)/control $(DATA)/eatd --out madle/assets/voices.safetensors --force
+	$(BIN)/python -m benches.speakers --manifest .venv/voices.csv
+	$(BIN)/madle train-voices .venv/voices.csv --out madle/assets/voices.safetensors --force
 
 # Keeps the pins that still fit; UPGRADE=--upgrade renews them all. Each build of torch names its own CUDA libraries.
 constraints:
