@@ -12,7 +12,7 @@ WINDOW = 32  # differences that a token of the dynamic block attends to, itself 
 @dataclass(frozen=True)
 class ModelConfig(Settings):
     encoder: str = "netvlad"  # or a Whisper model's hub id or folder
-    feature_dropout: float = 0.2  # of a pretrained encoder's features
+    feature_dropout: float = 0.5  # of a pretrained encoder's features
     backbone: Literal["gru", "lstm", "bilstm", "transformer"] = "gru"
     layers: int = 8
     dropout: float = 0.7  # between the backbone's layers

@@ -7,7 +7,7 @@ from madle.model.config import WIDTH
 from madle.model.encoders.base import Encoder
 from madle.model.encoders.timing import TIMING_WIDTH
 
-TIMING_GAIN = 5.0  # or a few values of timing would be lost among thousands
+TIMING_GAIN = 2.0  # or a few values of timing would be lost among thousands
 LEAST_DEVIATION = 0.02  # a kind of pause that training hardly met must not become huge
 
 
