@@ -26,7 +26,7 @@ class Calibration:
     speakers: list[int] = field(default_factory=list)  # who reached each of DURATIONS
     half_widths: list[float] = field(default_factory=list)
     accepted_flags: list[str] = field(default_factory=list)  # the model is validated on audio that raises these
-    expected_flags: list[str] = field(default_factory=list)  # and it has hardly met audio that does not
+    expected_flags: list[str] = field(default_factory=list)  # hardly any recording was without these
 
     scale = PHQ8
 
@@ -75,10 +75,15 @@ def calibrate(outcomes: Sequence[Outcome], corpus_name: str) -> Calibration:
     for row in range(len(speakers)):
         measured = [half for group in groups if (half := _half_width(group, row)) < WHOLE_SCALE]
         half_widths.append(max(measured, default=WHOLE_SCALE))
-    expected = [
-        flag for flag in accepted if len({own.speaker for own in recorded if flag not in own.flags}) < FEWEST_ERRORS
-    ]
+    expected = [flag for flag in CHANNEL_FLAGS if _is_the_norm(flag, recorded)]
     return Calibration(verdict.sentence(corpus_name), verdict.validated, speakers, half_widths, accepted, expected)
+
+
+def _is_the_norm(flag: str, outcomes: Sequence[Outcome]) -> bool:
+    """Whether an error can be measured with the flag, and not without it."""
+    raised = {outcome.speaker for outcome in outcomes if flag in outcome.flags}
+    spared = {outcome.speaker for outcome in outcomes if flag not in outcome.flags}
+    return len(spared) < FEWEST_ERRORS <= len(raised)
 
 
 def _speakers_by_duration(outcomes: Sequence[Outcome]) -> list[int]:

@@ -62,6 +62,8 @@ def test_an_interval_holds_in_the_worst_channel_that_gets_a_severity():
     clean = outcomes(40, lambda gender, label: label)
     usable = calibrate(clean + through("microphone", 1.25) + through("telephone", 1.5, ["narrowband"]), "c")
     assert (usable.accepted_flags, usable.half_widths) == (["narrowband"], [pytest.approx(1.5)])
+    calls = calibrate([own._replace(flags=["narrowband"]) for own in clean[:20]], "c")
+    assert (usable.expected_flags, calls.expected_flags, calls.accepted_flags) == ([], ["narrowband"], [])
     useless = calibrate(clean + through("microphone", 1.25) + through("telephone", 9, ["narrowband"]), "c")
     assert (useless.validated, useless.accepted_flags, useless.half_widths) == (True, [], [pytest.approx(1.25)])
 
