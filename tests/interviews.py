@@ -1,7 +1,7 @@
 """Interviews on one microphone, put together from real parts: voices, turn timings, rooms and noise."""
 
 import csv
-from collections import defaultdict
+from collections import defaultdict, deque
 from functools import cache
 from typing import NamedTuple
 
@@ -9,6 +9,10 @@ import numpy as np
 from scipy.signal import oaconvolve
 
 from madle.audio.container import load_file
+from madle.audio.grid import BLOCK, FrontEndConfig
+from madle.listening.listener import Listener
+from madle.listening.pipeline import listen, shared_analyser
+from madle.speakers.marks import Marks, as_lead
 from tests.real import data
 from tests.speech import RATE
 
@@ -135,3 +139,43 @@ def acted(actors, number, seconds=120):
         actor(name, role, random) for name, role in zip(cast(actors, number), roles, strict=True)
     )
     return interview(asking, answering, number, seconds), alone(stranger[:SAMPLE], number)
+
+
+def spoken(turns, who, samples):
+    """For each sample, whether it lies in a turn of this person and of nobody else."""
+    own, others = np.zeros((2, samples), bool)
+    for start, end, speaker in turns:
+        (own if speaker == who else others)[round(start * RATE) : round(end * RATE)] = True
+    return own & ~others
+
+
+def conversations():
+    """Two real clips of the same two men, with each as the interviewer. The sample is from the other clip."""
+    turns = read_rttm("meetings/turns.rttm")
+    for clip, other in (("dev00", "dev01"), ("dev01", "dev00")):
+        for interviewer in ("MEE009", "MEE012"):
+            source = _sound(f"meetings/{other}.flac")
+            sample = source[spoken(turns[other], interviewer, len(source))][:SAMPLE]
+            roles = [(a, b, "interviewer" if who == interviewer else "participant") for a, b, who in turns[clip]]
+            yield f"{clip}, {interviewer} asks", Interview(sample, _sound(f"meetings/{clip}.flac"), roles)
+
+
+def heard(audio, sample=None, first=None, voice_model=None):
+    """The front end's last update. With neither a sample of the interviewer nor `first`, the speech is unmarked."""
+    lead = as_lead(np.zeros(0, np.float32) if sample is None else sample)
+    marks = Marks([] if sample is None else [(0, "interviewer"), (len(lead) / RATE, "auto")], first)
+    listener = Listener(FrontEndConfig(), marks, len(lead) // BLOCK)
+    return deque(listen([lead, audio], listener, shared_analyser(voice_model)), maxlen=1)[0]
+
+
+def tally(talk, speech, interviewer_speech):
+    """Seconds of detected speech, overlaps aside: [counted, all] by [the participant's, the interviewer's]."""
+    size = len(talk.audio)
+    counted, other = (spoken([(*span, "") for span in spans], "", size) for spans in (speech, interviewer_speech))
+    people = [spoken(talk.turns, who, size) for who in ("participant", "interviewer")]
+    return np.array([[(found & own).sum() for own in people] for found in (counted, counted | other)]) / RATE
+
+
+def kept_and_leaked(tallies):
+    counted, everything = np.sum(tallies, 0)
+    return counted / np.maximum(everything, 1e-9)
