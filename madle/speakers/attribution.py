@@ -14,7 +14,7 @@ import numpy as np
 
 from madle.audio.grid import BLOCK_SECONDS, Floats
 from madle.speakers.marks import Person
-from madle.speakers.second_voice import LEAST_SIDE, TWO_VOICES, holds_two
+from madle.speakers.second_voice import LEAST_SIDE, holds_two
 from madle.speakers.split import Discriminant, Print, Split, Talk, after_switch
 
 # Lengths are in blocks of speech, of 0.32 s.
@@ -26,6 +26,7 @@ LEAST_SAMPLE, MOST_SAMPLE = 2 / BLOCK_SECONDS, 48
 OPENING = np.array([1, 1, 1, 1, 0.7, 0.5, 0.3, 0.2], np.float32)  # how surely each block is the first speaker's
 
 EXPECTED_VOICES = 0.8  # the distinctness that suffices where two people are known to speak
+STANDING_OUT = 280  # the distinctness, times the blocks heard, that ends the holding back
 STRANGER = 0.3  # a sample's distance from its own side, as a share of that from the other
 SAME_VOICE = 0.92  # a likeness that is never a stranger's
 CLEAR_OPENING = 2.0  # log odds
@@ -119,7 +120,7 @@ class Attribution:
 
         smaller = min(side.sum() for side in talk.sides(split))
         distinctness = talk.distinctness(split) if smaller >= LEAST_SIDE / 2 else 0.0
-        two = distinctness >= EXPECTED_VOICES or len(sampled) == 2
+        two = self.settled or distinctness >= EXPECTED_VOICES or len(sampled) == 2
         if not two:  # so far, only the person whom we know has spoken
             sign, size = SIGNS[leader], len(talk.weights)
             nobody_else = Discriminant(np.zeros_like(split.discriminant.normal), -5.0 * sign)
@@ -131,7 +132,8 @@ class Attribution:
         ):
             heard.seems_participant, heard.evidence = chance > 0.5, evidence
 
-        stands_out = distinctness >= TWO_VOICES and smaller >= LEAST_SIDE and sure
+        # In little speech, one voice too can seem to be two.
+        stands_out = distinctness * self._count >= STANDING_OUT and smaller >= LEAST_SIDE and sure
         self.settled = two and (self.settled or stands_out or self._count >= HOLD)
         may_be_alone = leader == "participant" and not self._first
         is_due = self.settled or self._ended or self._count >= HOLD
@@ -157,7 +159,7 @@ class Attribution:
         opening[: len(OPENING)] = OPENING[: len(opening)]
         split = talk.split(opening * talk.weights)
         evidence = float(opening @ split.evidence) * SIGNS[who]
-        return split if evidence > 0 else split.turned(), abs(evidence) >= CLEAR_OPENING
+        return split if evidence > 0 else split.turned(), abs(evidence) >= CLEAR_OPENING or (self.settled and not self.unclear)
 
     def _was_wrong(self) -> bool:
         """Whether the decisions so far stray too far from the latest split."""

@@ -18,10 +18,11 @@ from madle.audio.grid import Floats
 
 NEIGHBOURS = 2  # blocks on either side
 SWITCH_IN_SPEECH, SWITCH_AT_PAUSE = 0.06, 0.35  # the chance of another speaker in the next block
-SHRINKAGE = 0.6  # of the covariance towards a sphere
+SHRINKAGE = 1.2  # of the covariance towards a sphere
 GAIN, MOST_EVIDENCE = 1.2, 5.0
 CERTAIN = 20.0  # log odds
 SLOW_BLOCKS = 6  # on either side: turns outlast this, and most changes within one voice do not
+POWER = 2
 TRIAL_ROUNDS, ROUNDS = 2, 4
 
 
@@ -140,7 +141,7 @@ class Talk:
 
     def distinctness(self, split: Split) -> float:
         """How much the sides sound like two people: their voices differ, and single blocks show it."""
-        return (1 - self.likeness(*self.sides(split))) * split.separation**2
+        return (1 - self.likeness(*self.sides(split))) * split.separation**POWER
 
     def _explained(self, split: Split) -> float:
         """The variance between the sides, over that within them."""
