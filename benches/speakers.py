@@ -153,9 +153,9 @@ def main():
     talks, real = [talk for talk, _ in interviews], [talk for _, talk in conversations()]
     rows = [*method_rows("Interviews", talks, given.voice_model), *method_rows("Real", real, given.voice_model)]
     header = ["", "Kept", "Leaked", "Error rate (confusion)", "Got a number", "From a bad split"]
-    print(markdown(header, rows), end="\n\n", flush=True)
-    print(markdown(["Case", "Number withheld"], list(refusal_rows(interviews, given.voice_model))), end="\n\n")
-    print(markdown(["Front end", "ms of CPU a second"], list(cost_rows(talks[:8], given.voice_model))))
+    print(markdown([header, *rows]), flush=True)
+    print(markdown([["Case", "Number withheld"], *refusal_rows(interviews, given.voice_model)]))
+    print(markdown([["Front end", "ms of CPU a second"], *cost_rows(talks[:8], given.voice_model)]))
 
 
 if __name__ == "__main__":

@@ -48,7 +48,7 @@ def speakers_in(recording: Recording) -> Speakers:
     """A manifest may say who speaks in several ways. The surest is used."""
     by_voice = Speakers(interviewer=recording.interviewer, first=None if recording.interviewer else recording.first)
     if not recording.turns:
-        return by_voice
+        return Speakers(solo=True) if recording.solo else by_voice
     name = recording.participant or recording.speaker
     by_turns = Speakers(turns=recording.turns, participant=name, insist=bool(recording.participant))
     if by_voice.by_voice and not read_transcript(recording.turns, recording.audio[0].name, name).names_speakers:

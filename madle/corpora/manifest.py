@@ -10,11 +10,12 @@ from madle.corpora.tables import Row, as_number, plain_heading, read_table, with
 from madle.errors import MadleError
 
 LABELS = ("path", "score", "speaker", "split", "gender")
-OPTIONS = ("turns", "turns_speaker", "channel", "track", "interviewer", "first")
+OPTIONS = ("turns", "turns_speaker", "channel", "track", "interviewer", "first", "solo")
 COLUMNS = {name: [plain_heading(name)] for name in (*LABELS, *OPTIONS)}
 SPLIT_NAMES = {"training": "train", "val": "dev", "valid": "dev", "validation": "dev", "testing": "test"}
 GENDER_NAMES = {"male": "m", "female": "f"}
 FIRSTS: dict[str, First] = {"interviewer": "interviewer", "participant": "participant"}
+YES, NO = ("yes", "y", "true", "1", "1.0"), ("no", "n", "false", "0", "0.0")
 SUFFIX = re.compile(r"\w\.[a-z]\w{1,3}$|\.3gp$", re.IGNORECASE)
 
 
@@ -77,6 +78,7 @@ def _recording(folder: Path, row: Row) -> Recording:
         track=_index(row, "track"),
         interviewer=_file(folder, row, "interviewer") if row.given("interviewer") else None,
         first=_first(row),
+        solo=_solo(row),
     )
 
 
@@ -107,3 +109,12 @@ def _first(row: Row) -> First | None:
     if row.given("first") and row["first"].lower() not in FIRSTS:
         raise _wrong(row, "first", "write who speaks first, interviewer or participant")
     return FIRSTS.get(row["first"].lower())
+
+
+def _solo(row: Row) -> bool:
+    if row.given("solo") and row["solo"].lower() not in (*YES, *NO):
+        raise _wrong(row, "solo", "write yes if the participant is alone, and otherwise no")
+    is_solo = row["solo"].lower() in YES
+    if is_solo and (row.given("first") or row.given("interviewer")):
+        raise MadleError(f"{row.where}: solo cannot go with first or interviewer; keep one")
+    return is_solo

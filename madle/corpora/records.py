@@ -86,6 +86,7 @@ class Recording:
     track: int | None = None
     interviewer: Path | None = None  # a sample of that voice
     first: First | None = None  # who speaks first
+    solo: bool = False  # the participant is alone
 
     @property
     def sources(self) -> list[Source]:
@@ -95,7 +96,7 @@ class Recording:
     def facts(self) -> list[object]:
         """All that decides what is heard of it, as plain values. This reads its files."""
         facts: list[object] = [source.digest() for source in self.sources]
-        facts += [len(self.audio), bool(self.interviewer), self.channel, self.track, self.first]
+        facts += [len(self.audio), bool(self.interviewer), self.channel, self.track, self.first, self.solo]
         if self.turns:  # its reader, its corrections and the participant all go by names
             facts += [self.turns.name, self.audio[0].name, self.speaker, self.participant]
         return facts

@@ -29,7 +29,9 @@ HINTS = {
 
 # For the flags under which there is no number: how to bring such a recording into a corpus.
 CORPUS_HINTS = {
-    "multiple_voices": "it holds a second voice; fill in the manifest's first, interviewer, channel or turns",
+    "multiple_voices": (
+        "it holds a second voice; fill in the manifest's first, interviewer, channel or turns, or solo if it does not"
+    ),
     "unclear_speakers": "its voices could not be told apart, or neither is the sample's; give its channel or turns",
     "no_voice_sample": "the interviewer's sample holds under 2 s of speech; give a longer one",
 }

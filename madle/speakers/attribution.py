@@ -25,9 +25,9 @@ MOST_PRINTS = 256
 LEAST_SAMPLE, MOST_SAMPLE = 2 / BLOCK_SECONDS, 48
 OPENING = np.array([1, 1, 1, 1, 0.7, 0.5, 0.3, 0.2], np.float32)  # how surely each block is the first speaker's
 
-EXPECTED_VOICES = 0.8  # the distinctness that suffices where two people are known to speak
-STANDING_OUT = 280  # the distinctness, times the blocks heard, that ends the holding back
-STRANGER = 0.3  # a sample's distance from its own side, as a share of that from the other
+EXPECTED_VOICES = 0.75  # the distinctness that suffices where two people are known to speak
+STANDING_OUT = 320  # the distinctness, times the blocks heard, that ends the holding back
+STRANGER = 0.38  # a sample's distance from its own side, as a share of that from the other
 SAME_VOICE = 0.92  # a likeness that is never a stranger's
 CLEAR_OPENING = 2.0  # log odds
 MOST_LEAKED, MOST_LOST = 0.2, 0.3
@@ -159,7 +159,9 @@ class Attribution:
         opening[: len(OPENING)] = OPENING[: len(opening)]
         split = talk.split(opening * talk.weights)
         evidence = float(opening @ split.evidence) * SIGNS[who]
-        return split if evidence > 0 else split.turned(), abs(evidence) >= CLEAR_OPENING or (self.settled and not self.unclear)
+        return split if evidence > 0 else split.turned(), abs(evidence) >= CLEAR_OPENING or (
+            self.settled and not self.unclear
+        )
 
     def _was_wrong(self) -> bool:
         """Whether the decisions so far stray too far from the latest split."""

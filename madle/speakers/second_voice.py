@@ -1,5 +1,6 @@
 """Whether speech that should be one person's holds a second voice."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,7 +9,8 @@ from madle.audio.channels import Cell
 from madle.audio.grid import BLOCK_CELLS
 from madle.speakers.split import Print, Talk
 
-TWO_VOICES = 2.2  # the distinctness from which a split is two people, with nothing else to say so
+# One person's moods can be told apart block by block too, so this rests mostly on how unlike the sides are.
+TWO_VOICES = 0.55
 LEAST_SIDE = 11  # blocks' worth of speech, 3.5 s
 LEAST_SHARE = 0.08  # a smaller second voice hardly moves the estimate
 FIRST_LOOK, MOST_PRINTS, RUN = 30, 256, 4
@@ -19,13 +21,13 @@ def holds_two(blocks: Sequence[Print], cells: Sequence[int] | None = None) -> bo
     if len(blocks) < 2 * LEAST_SIDE:
         return False
     talk = Talk(blocks)
-    split = talk.split(leader=talk.oddest())
+    split = talk.split(leader=talk.weights * (np.arange(len(blocks)) < LEAST_SIDE))
     sides = talk.sides(split)
     share = float(np.average(sides[0] > 0, weights=cells))
     return (
         min(side.sum() for side in sides) >= LEAST_SIDE
         and min(share, 1 - share) >= LEAST_SHARE
-        and talk.distinctness(split) >= TWO_VOICES
+        and (1 - talk.likeness(*sides)) * math.sqrt(split.separation) >= TWO_VOICES
     )
 
 

@@ -18,12 +18,12 @@ from madle.audio.grid import Floats
 
 NEIGHBOURS = 2  # blocks on either side
 SWITCH_IN_SPEECH, SWITCH_AT_PAUSE = 0.06, 0.35  # the chance of another speaker in the next block
-SHRINKAGE = 1.2  # of the covariance towards a sphere
+SHRINKAGE = 1.5  # of the covariance towards a sphere
 GAIN, MOST_EVIDENCE = 1.2, 5.0
 CERTAIN = 20.0  # log odds
 SLOW_BLOCKS = 6  # on either side: turns outlast this, and most changes within one voice do not
-POWER = 2
-TRIAL_ROUNDS, ROUNDS = 2, 4
+MINOR_SHARE = 0.15  # of the blocks, with which someone who has said little starts
+TRIAL_ROUNDS, ROUNDS = 2, 3
 
 
 @dataclass(slots=True, eq=False)
@@ -114,17 +114,20 @@ class Talk:
         self._kernel = (self._whitened @ self._centred.T) * self._apart
 
     def split(self, leader: Floats) -> Split:
-        """The best of a few starts: two from the slowest changes, and one from likeness to the group `leader`."""
-        slow = _near(len(leader), SLOW_BLOCKS) @ (self._centred * self.weights[:, None])
-        starts = [slow @ (leader @ self._centred), *_main_components(slow).T]
-        trials = [self._refined(start * (start @ leader) > 0, TRIAL_ROUNDS) for start in starts]
-        return self._refined(max(trials, key=self._explained).chance, ROUNDS)
+        """The best of a few starts. The group `leader` starts on the first side.
 
-    def oddest(self) -> Floats:
-        """The run of blocks that is least like the rest, from which a brief second voice can be found."""
-        runs = _near(len(self.weights), SLOW_BLOCKS // 2) * self.weights
-        oddest: Floats = runs[(runs @ (self._centred @ self._mean)).argmin()]
-        return oddest
+        Two follow the slowest changes, which find people who speak about equally much. The others set the
+        blocks least like `leader`, or least like all, against the rest, which finds one who has said little.
+        """
+        weighted = self._centred * self.weights[:, None]
+        slow, brief = (_near(len(leader), reach) @ weighted for reach in (SLOW_BLOCKS, NEIGHBOURS))
+        starts = [change * (change @ leader) > 0 for change in _main_components(slow).T]
+        like_leader, like_all = brief @ (leader @ self._directions), brief @ self._mean
+        for likeness, share in ((like_leader, MINOR_SHARE), (like_leader, 0.5), (like_all, MINOR_SHARE)):
+            start = likeness > np.sort(likeness)[int(share * len(likeness))]
+            starts.append(start if leader @ start >= leader @ ~start else ~start)
+        trials = [self._refined(start, TRIAL_ROUNDS) for start in starts]
+        return self._refined(max(trials, key=self._explained).chance, ROUNDS)
 
     def likeness(self, one: Floats, other: Floats) -> float:
         """The cosine between two groups' true means: near 1 for one voice, however few the blocks."""
@@ -141,7 +144,7 @@ class Talk:
 
     def distinctness(self, split: Split) -> float:
         """How much the sides sound like two people: their voices differ, and single blocks show it."""
-        return (1 - self.likeness(*self.sides(split))) * split.separation**POWER
+        return (1 - self.likeness(*self.sides(split))) * split.separation**2
 
     def _explained(self, split: Split) -> float:
         """The variance between the sides, over that within them."""

@@ -283,6 +283,13 @@ def test_a_manifest_separates_voices_as_score_does(talk, talk_file, tmp_path, co
     assert column != "turns" or overlap(last.ending.speech, talk.turns[-1:]) == 0
 
 
+def test_solo_in_a_manifest_brings_in_a_recording_that_seems_to_hold_two_voices(talk_file, tmp_path):
+    (tmp_path / "manifest.csv").write_text(f"path,score,speaker,solo\n{talk_file},3,a,Yes\n{talk_file},3,b,no\n")
+    recordings = read_corpus(tmp_path / "manifest.csv").recordings
+    lasts = [list(hear_corpus_recording(recording, FrontEndConfig(), []))[-1] for recording in recordings]
+    assert [last.withheld for last in lasts] == [None, "multiple_voices"]
+
+
 def test_the_filter_banks_are_kaldis(demo):
     samples = demo[RATE : 2 * RATE]
     triangles = audio_utils.mel_filter_bank(257, 80, 20, 8000, RATE, mel_scale="kaldi", triangularize_in_mel_space=True)
