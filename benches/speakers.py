@@ -98,18 +98,23 @@ def error_rate(talks, answers):
     return f"{abs(metric):.1%} ({metric['confusion'] / metric['total']:.1%})"
 
 
-def has_number(update):
-    return not update.withheld and update.speech_seconds >= MIN_SPEECH_SECONDS
-
-
 def method_row(name, talks, updates=None, answers=None):
     answers = answers or [(update.ending.speech, update.ending.interviewer_speech) for update in updates]
     tallies = np.array([tally(talk, *answer) for talk, answer in zip(talks, answers, strict=True)])
     kept, leaked = np.array([kept_and_leaked([own]) for own in tallies]).T
-    numbered = np.array(list(map(has_number, updates))) if updates else np.ones(len(talks), bool)
+    numbered = np.array([sum(end - start for start, end in speech) >= MIN_SPEECH_SECONDS for speech, _ in answers])
+    withheld = np.array([bool(update.withheld) for update in updates] if updates else [False] * len(talks))
+    numbered &= ~withheld
     wrong = numbered & ((kept < 0.6) | (leaked > 0.25))
     pooled = (f"{share:.1%}" for share in kept_and_leaked(tallies))
-    return [name, *pooled, error_rate(talks, answers), f"{numbered.sum()} of {len(talks)}", str(wrong.sum())]
+    return [
+        name,
+        *pooled,
+        error_rate(talks, answers),
+        f"{numbered.sum()} of {len(talks)}",
+        str(withheld.sum()),
+        str(wrong.sum()),
+    ]
 
 
 def method_rows(name, talks, voice_model):
@@ -152,7 +157,7 @@ def main():
     interviews = [acted(HELD_OUT, number) for number in range(given.count)]
     talks, real = [talk for talk, _ in interviews], [talk for _, talk in conversations()]
     rows = [*method_rows("Interviews", talks, given.voice_model), *method_rows("Real", real, given.voice_model)]
-    header = ["", "Kept", "Leaked", "Error rate (confusion)", "Got a number", "From a bad split"]
+    header = ["", "Kept", "Leaked", "Error rate (confusion)", "Got a number", "Withheld", "From a bad split"]
     print(markdown([header, *rows]), flush=True)
     print(markdown([["Case", "Number withheld"], *refusal_rows(interviews, given.voice_model)]))
     print(markdown([["Front end", "ms of CPU a second"], *cost_rows(talks[:8], given.voice_model)]))

@@ -1,6 +1,5 @@
 """Whether speech that should be one person's holds a second voice."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,8 +9,8 @@ from madle.audio.grid import BLOCK_CELLS
 from madle.speakers.split import Print, Talk
 
 # One person's moods can be told apart block by block too, so this rests mostly on how unlike the sides are.
-TWO_VOICES = 0.55
-LEAST_SIDE = 11  # blocks' worth of speech, 3.5 s
+TWO_VOICES = 0.75
+LEAST_SIDE, SMALL_SIDE = 11, 8  # blocks' worth of speech: 3.5 s and 2.6 s
 LEAST_SHARE = 0.08  # a smaller second voice hardly moves the estimate
 FIRST_LOOK, MOST_PRINTS, RUN = 30, 256, 4
 
@@ -24,11 +23,11 @@ def holds_two(blocks: Sequence[Print], cells: Sequence[int] | None = None) -> bo
     split = talk.split(leader=talk.weights * (np.arange(len(blocks)) < LEAST_SIDE))
     sides = talk.sides(split)
     share = float(np.average(sides[0] > 0, weights=cells))
-    return (
-        min(side.sum() for side in sides) >= LEAST_SIDE
-        and min(share, 1 - share) >= LEAST_SHARE
-        and (1 - talk.likeness(*sides)) * math.sqrt(split.separation) >= TWO_VOICES
-    )
+    smaller = min(side.sum() for side in sides)
+    if smaller < LEAST_SIDE or min(share, 1 - share) < LEAST_SHARE:
+        return False
+    # A small side is easily picked from one person's speech, so it must differ more.
+    return bool((1 - talk.likeness(*sides)) * split.separation * smaller / (smaller + SMALL_SIDE) >= TWO_VOICES)
 
 
 class SecondVoice:
