@@ -19,7 +19,7 @@ from madle.speakers.split import Discriminant, Print, Split, Talk, after_switch
 
 # Lengths are in blocks of speech, of 0.32 s.
 LOOKAHEAD = 2  # of any audio
-HOLD = 128
+HOLD, HELD_LOOKAHEAD = 128, 8
 FIRST_SPLIT, LONGEST_WAIT = 32, 192
 MOST_PRINTS = 256
 LEAST_SAMPLE, MOST_SAMPLE = 2 / BLOCK_SECONDS, 48
@@ -98,7 +98,7 @@ class Attribution:
         heard = self._waiting.popleft()
         self._odds = after_switch(self._odds, heard.print.switch) * math.exp(heard.evidence)
         ahead = 1.0
-        for later in reversed(list(islice(self._waiting, 8))):
+        for later in reversed(list(islice(self._waiting, HELD_LOOKAHEAD))):
             ahead = after_switch(ahead * math.exp(later.evidence), later.print.switch)
         heard.counted = self._odds * ahead > 1
         return heard.counted
@@ -109,38 +109,31 @@ class Attribution:
     def _split(self) -> None:
         self._split_count = self._count
         sampled = self._sampled()
+        known = sampled[0] if sampled else self._first
+        assert known
         samples = [block for who in sampled for block in self._samples[who]]
         talk = Talk(samples + [heard.print for heard in self._heard])
-        if sampled:
-            leader = sampled[0]
-            split, sure = self._from_samples(talk, leader)
-        else:
-            assert self._first
-            leader = self._first
-            split, sure = self._from_opening(talk, leader)
+        split, knows_who = self._from_samples(talk, known) if sampled else self._from_opening(talk, known)
 
         smaller = min(side.sum() for side in talk.sides(split))
         distinctness = talk.distinctness(split) if smaller >= LEAST_SIDE / 2 else 0.0
-        two = self.settled or distinctness >= EXPECTED_VOICES or len(sampled) == 2
-        if not two:  # so far, only the person whom we know has spoken
-            sign, size = SIGNS[leader], len(talk.weights)
-            nobody_else = Discriminant(np.zeros_like(split.discriminant.normal), -5.0 * sign)
-            split = Split(np.full(size, sign > 0, np.float32), np.full(size, 5 * sign, np.float32), 0, nobody_else)
-        self._discriminant = split.discriminant
-        own = slice(len(samples), None)
-        for heard, chance, evidence in zip(
-            self._heard, split.chance[own].tolist(), split.evidence[own].tolist(), strict=True
-        ):
-            heard.seems_participant, heard.evidence = chance > 0.5, evidence
+        has_two = self.settled or distinctness >= EXPECTED_VOICES or len(sampled) == 2
+        self._adopt(split if has_two else split.all_on(SIGNS[known]), len(samples))
 
         # In little speech, one voice too can seem to be two.
-        stands_out = distinctness * self._count >= STANDING_OUT and smaller >= LEAST_SIDE and sure
-        self.settled = two and (self.settled or stands_out or self._count >= HOLD)
-        may_be_alone = leader == "participant" and not self._first
-        is_due = self.settled or self._ended or self._count >= HOLD
-        is_long = self._count >= FIRST_SPLIT
-        self.unclear = is_due and is_long and (not (sure if two else may_be_alone) or self._was_wrong())
+        stands_out = knows_who and smaller >= LEAST_SIDE and distinctness * self._count >= STANDING_OUT
+        self.settled = has_two and (self.settled or stands_out or self._count >= HOLD)
+        may_be_alone = known == "participant" and not self._first
+        is_sound = (knows_who if has_two else may_be_alone) and not self._was_wrong()
+        is_due = self._count >= (FIRST_SPLIT if self.settled or self._ended else HOLD)
+        self.unclear = is_due and not is_sound
         self._forget()
+
+    def _adopt(self, split: Split, sample_blocks: int) -> None:
+        self._discriminant = split.discriminant
+        verdicts = zip(split.chance[sample_blocks:].tolist(), split.evidence[sample_blocks:].tolist(), strict=True)
+        for heard, (chance, evidence) in zip(self._heard, verdicts, strict=True):
+            heard.seems_participant, heard.evidence = chance > 0.5, evidence
 
     def _from_samples(self, talk: Talk, who: Person) -> tuple[Split, bool]:
         """The split, and whether the sample is of someone who speaks on its side, or of nobody there."""
@@ -161,9 +154,8 @@ class Attribution:
         opening[: len(OPENING)] = OPENING[: len(opening)]
         split = talk.split(opening * talk.weights)
         evidence = float(opening @ split.evidence) * SIGNS[who]
-        return split if evidence > 0 else split.turned(), abs(evidence) >= CLEAR_OPENING or (
-            self.settled and not self.unclear
-        )
+        was_clear = self.settled and not self.unclear  # if the sides then change places, `_was_wrong` sees it
+        return split if evidence > 0 else split.turned(), was_clear or abs(evidence) >= CLEAR_OPENING
 
     def _was_wrong(self) -> bool:
         """Whether the decisions so far stray too far from the latest split."""

@@ -8,8 +8,8 @@ from madle.audio.channels import Cell
 from madle.audio.grid import BLOCK_CELLS
 from madle.speakers.split import Print, Talk
 
-# One person's moods can be told apart block by block too, so this rests mostly on how unlike the sides are.
-TWO_VOICES = 0.75
+# How unlike two sides must be. One person's voice drifts, but seldom goes back and forth as in a conversation.
+TWO_VOICES, LESS_FOR_EACH_TURN, TWO_VOICES_IN_TURNS = 1.35, 0.06, 0.55
 LEAST_SIDE, SMALL_SIDE = 11, 8  # blocks' worth of speech: 3.5 s and 2.6 s
 LEAST_SHARE = 0.08  # a smaller second voice hardly moves the estimate
 FIRST_LOOK, MOST_PRINTS, RUN = 30, 256, 4
@@ -27,7 +27,9 @@ def holds_two(blocks: Sequence[Print], cells: Sequence[int] | None = None) -> bo
     if smaller < LEAST_SIDE or min(share, 1 - share) < LEAST_SHARE:
         return False
     # A small side is easily picked from one person's speech, so it must differ more.
-    return bool((1 - talk.likeness(*sides)) * split.separation * smaller / (smaller + SMALL_SIDE) >= TWO_VOICES)
+    unlikeness = (1 - talk.likeness(*sides)) * split.separation * smaller / (smaller + SMALL_SIDE)
+    turns = np.count_nonzero(np.diff(sides[0] > 0))
+    return bool(unlikeness >= max(TWO_VOICES - LESS_FOR_EACH_TURN * turns, TWO_VOICES_IN_TURNS))
 
 
 class SecondVoice:

@@ -63,6 +63,12 @@ class Split(NamedTuple):
     def turned(self) -> "Split":
         return Split(1 - self.chance, -self.evidence, self.separation, self.discriminant.turned())
 
+    def all_on(self, side: int) -> "Split":
+        """With these blocks and all later ones on side 1 or -1."""
+        evidence = np.full_like(self.evidence, side * MOST_EVIDENCE)
+        constant = Discriminant(np.zeros_like(self.discriminant.normal), -side * MOST_EVIDENCE)
+        return Split(np.full_like(self.chance, side > 0), evidence, 0.0, constant)
+
 
 def after_switch(odds: float, switch: float) -> float:
     """Odds (not their logarithm) after one chance of a change of speaker."""

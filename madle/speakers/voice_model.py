@@ -11,6 +11,7 @@ import numpy as np
 from madle.audio.blocks import NOTHING
 from madle.audio.grid import HOP, MEL_WINDOW, SAMPLE_RATE, Floats
 from madle.errors import MadleError
+from madle.support.files import ASSETS
 
 BANDS, FFT_SIZE, LOWEST_HZ, PRE_EMPHASIS = 80, 512, 20, 0.97
 WINDOW_SAMPLES = 99 * HOP + MEL_WINDOW  # 100 frames
@@ -57,23 +58,43 @@ def find_voice_model(name: str | Path) -> Path:
     return found[0]
 
 
+def _varied_speech() -> list[Floats]:
+    """Windows of the demonstration's voice, each at another speed, and so like another person's."""
+    import soxr
+
+    from madle.audio.container import load_file
+
+    speeds = np.geomspace(0.6, 1.4, 20)
+    parts = np.array_split(load_file(ASSETS / "demo.opus"), len(speeds))
+    return [soxr.resample(part, SAMPLE_RATE * speed, SAMPLE_RATE) for part, speed in zip(parts, speeds, strict=True)]
+
+
 class VoiceModel:
     def __init__(self, name: str | Path) -> None:
         import onnxruntime
 
         path, options = find_voice_model(name), onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 1, 4
+        varied = _varied_speech()
         try:
             self._session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
             self._input = self._session.get_inputs()[0].name
             self._window = HAMMING if self._input == "feats" else POVEY  # WeSpeaker's, or 3D-Speaker's
-            trial = self.print(np.sin(np.arange(WINDOW_SAMPLES, dtype=np.float32) ** 1.5))
+            trials = np.array([self._embedding(speech) for speech in varied])
         except Exception:  # ONNX Runtime's errors share no other base
             raise MadleError(f"{name} is not a model that takes [batch, frames, 80] filter banks; {WANTED}") from None
-        if not (16 <= len(trial) <= 1024 and np.isfinite(trial).all()):
+        if not (16 <= trials.shape[1] <= 1024 and np.isfinite(trials).all()):
             raise MadleError(f"{name} does not give one embedding for a stretch of speech; {WANTED}")
+        common = trials.sum(0)
+        self._common: Floats = common / (np.linalg.norm(common) + np.float32(1e-12))
 
     def print(self, speech: Floats) -> Floats:
+        """Embeddings of so little speech have much in common, which would make everyone seem alike. It is taken out."""
+        embedding = self._embedding(speech)
+        own: Floats = embedding - (embedding @ self._common) * self._common
+        return own
+
+    def _embedding(self, speech: Floats) -> Floats:
         """Speech that is shorter than the window is repeated."""
         banks = kaldi_filter_banks(np.resize(speech, WINDOW_SAMPLES), self._window)
         embedding: Floats = self._session.run(None, {self._input: (banks - banks.mean(0))[None]})[-1].ravel()
