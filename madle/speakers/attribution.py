@@ -55,7 +55,7 @@ class Attribution:
         self._forgotten = np.zeros((2, 2))  # speech by whether it seemed the participant's, and whether it counted
         self._discriminant: Discriminant | None = None
         self._count = self._split_count = 0
-        self._odds = 1.0
+        self._hold, self._odds = HOLD, 1.0
         self.settled = self._ended = self._unjudged = False
 
     @property
@@ -66,7 +66,7 @@ class Attribution:
     @property
     def holding(self) -> bool:
         """Whether the oldest waiting block should wait for more speech."""
-        return not (self.settled or self._ended) and len(self._waiting) <= HOLD
+        return not (self.settled or self._ended) and len(self._waiting) <= self._hold
 
     def add_sample(self, who: Person, block: Print) -> None:
         if len(self._samples[who]) < MOST_SAMPLE:
@@ -124,6 +124,7 @@ class Attribution:
         stands_out = knows_who and smaller >= LEAST_SIDE and distinctness * self._count >= STANDING_OUT
         self.settled = has_two and (self.settled or stands_out or self._count >= HOLD)
         may_be_alone = known == "participant" and not self._first
+        self._hold = FIRST_SPLIT if may_be_alone and not has_two else HOLD  # until the next split, at most
         is_sound = (knows_who if has_two else may_be_alone) and not self._was_wrong()
         is_due = self._count >= (FIRST_SPLIT if self.settled or self._ended else HOLD)
         self.unclear = is_due and not is_sound

@@ -1,4 +1,5 @@
 import csv
+import json
 
 import numpy as np
 import pytest
@@ -24,6 +25,7 @@ from madle.speakers.voice_model import POVEY, VoiceModel, kaldi_filter_banks
 from madle.speakers.voiceprint import VoiceEncoder
 from madle.stream.engine import Engine
 from tests.interviews import HELD_OUT, acted, heard, kept_and_leaked, tally
+from tests.processes import run
 from tests.speech import (
     RATE,
     adult,
@@ -39,7 +41,7 @@ from tests.speech import (
     write_manifest,
     write_wav,
 )
-from tests.streams import assert_same, whole_pass
+from tests.streams import END, assert_same, exchange, whole_pass
 
 
 def madle(*arguments):
@@ -190,6 +192,13 @@ def test_a_participant_who_speaks_alone_after_the_sample_counts():
     assert sum(end - start for start, end in last.ending.interviewer_speech) < 1
 
 
+def test_a_sampled_participant_who_speaks_on_alone_is_not_held_back_for_long():
+    marks = Marks([(0, "participant"), (10, "auto")])
+    *_, live, last = (update for update in listen([adult(1)], Listener(FrontEndConfig(), marks)) if not update.segment)
+    assert last.withheld is None
+    assert live.speech_seconds > last.speech_seconds - 14
+
+
 def test_held_speech_comes_out_a_segment_a_block_and_as_from_a_file(bundled, engine, talk, talk_file):
     updates = listen([talk.audio], Listener(FrontEndConfig(), Marks(first="participant")))
     times = [update.audio_seconds for update in updates if update.segment]
@@ -237,6 +246,18 @@ def test_the_other_channel_of_a_call_is_the_interviewers_speech_and_no_pause(bun
     assert overlap(final["interviewer_speech"], turns[::2]) > 0.8 * overlap(marked["interviewer_speech"], turns[::2])
     assert overlap(final["interviewer_speech"], turns[1::2]) < 0.5
     assert_same(streamed(engine, s16(sides), decoder=PcmDecoder("s16le", 2, 1)), messages)
+
+
+def test_the_monitor_and_the_server_hear_a_call_as_score_does(bundled, server, call, tmp_path):
+    (path := tmp_path / "call.flac").write_bytes(encoded(call[0][: 24 * RATE], "flac", "flac", rate=48000))
+    expected = score_file(path, bundled, channel=1)
+    assert expected[0]["interviewer_speech"]
+    served, _ = exchange(server.url, {"type": "start", "encoding": "container", "channel": 1}, path.read_bytes(), END)
+    assert_same(served[-1:], expected)
+    watched = run("madle-stream", "--file", path, "--channel", 1, "--fast", "--json", "--url", server.url).stdout
+    final = json.loads(watched.splitlines()[-1])
+    assert final["voice"] == pytest.approx(expected[0]["voice"], abs=0.05)
+    assert overlap(final["interviewer_speech"], expected[0]["interviewer_speech"]) > 8
 
 
 @pytest.mark.parametrize("solo", [False, True])

@@ -40,6 +40,7 @@ any_starts = message(
     channel=[0, "mix"],
     from_seconds=[1],
     lead_seconds=[0.64],
+    first=["interviewer", "participant"],
     token=["a"],
 )
 later = st.one_of(
@@ -92,6 +93,8 @@ def test_any_conversation_ends_in_one_final_or_error_and_no_score(engine, first,
         ({"channels": 2, "channel": 2}, "no channel 2"),
         ({"from_seconds": -1}, "from_seconds"),
         ({"lead_seconds": 1}, "multiple of 0.32"),
+        ({"first": ["interviewer"]}, "first must be"),
+        ({"first": "interviewer", "lead_seconds": 0.64}, "cannot go together"),
         ({"track": 0}, "container's sound track"),
         ({"type": "end"}, "first message"),
     ],
