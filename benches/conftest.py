@@ -32,3 +32,16 @@ def pytest_terminal_summary(terminalreporter, config):
     terminalreporter.write(f"\n{text}")
     if path := config.getoption("--table"):
         path.write_text(text)
+
+
+@pytest.fixture(scope="session")
+def pretrained_file(tmp_path_factory):
+    """A model of the default recipe. Its speed does not depend on training, so it has none."""
+    from madle.checkpoint import Checkpoint
+    from madle.model.encoders.pretrained import extractor_for
+    from madle.model.network import Network
+    from madle.training.recipe import WHISPER_TINY
+
+    extractor, path = extractor_for(WHISPER_TINY), tmp_path_factory.mktemp("model") / "pretrained.safetensors"
+    Checkpoint(Network(WHISPER_TINY, extractor.width), extractor=extractor).save(path)
+    return path

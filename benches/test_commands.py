@@ -49,6 +49,14 @@ def test_score_an_hour(benchmark, report, tmp_path):
     report("`madle score`, one hour", f"{speed:.0f} times real time, after {start_up:.1f} s of start-up", "600 times")
 
 
+def test_score_with_the_pretrained_encoder(benchmark, report, pretrained_file, tmp_path):
+    speech = np.concatenate([voice(row["speaker"]) for row in control("test")[:20]])
+    long, second = (write_wav(tmp_path / f"{length}.wav", speech[: length * RATE]) for length in (900, 1))
+    start_up = median_seconds(lambda: run("madle", "score", second, "--model", pretrained_file), 3)
+    benchmark.pedantic(run, ("madle", "score", long, "--solo", "--model", pretrained_file), rounds=1)
+    report("`madle score`, Whisper-tiny", f"{900 / (benchmark.stats['median'] - start_up):.0f} times real time")
+
+
 def test_the_monitors_own_cpu(benchmark, report):
     def watch():
         env = os.environ | {"FORCE_COLOR": "1", "TTY_INTERACTIVE": "1"}

@@ -73,6 +73,11 @@ def test_cpu_under_load(benchmark, report):
     report("CPU against the plain server", f"1/{plain.cpu / found.cpu:.1f}", "1/5")
 
 
+def test_pretrained_encoder(benchmark, report, pretrained_file):
+    with ours("--model", pretrained_file) as server:
+        report("100 streams, Whisper-tiny", words(timed(benchmark, live(server, recordings(), 100, 15))), "p99 150 ms")
+
+
 def test_cost_of_what_is_always_on(benchmark, report):
     with serving(core=CORES[0], command=(sys.executable, "-m", "benches.bare_server", "--serve"), cwd=ROOT) as server:
         bare = uvloop.run(live(server, recordings(), 400, 15))
