@@ -17,6 +17,7 @@ from tests.speech import RATE, encoded, s16
 from tests.streams import END, START
 
 HEAD_START = 20  # seconds sent at once, so that estimates flow when the clock starts
+SEPARATING_HEAD_START = 60  # two voices must also have been told apart, and their estimates have caught up
 SETTLE = 2
 
 
@@ -31,19 +32,17 @@ def opened(url):
     return connect(url, proxy=None, max_size=None, ping_interval=None, open_timeout=120, close_timeout=1)
 
 
-async def live(server, recordings, streams, seconds, packet_ms=100, rate=RATE, enrol=False, alongside=None):
+async def live(server, recordings, streams, seconds, packet_ms=100, rate=RATE, first=None, alongside=None):
     """`streams` clients speak in real time, with staggered starts. `recordings` are s16le at `rate`."""
-    period, size, head = packet_ms / 1000, 2 * rate * packet_ms // 1000, 2 * rate * HEAD_START
+    head_start = SEPARATING_HEAD_START if first else HEAD_START
+    period, size, head = packet_ms / 1000, 2 * rate * packet_ms // 1000, 2 * rate * head_start
     latencies, go, warm = [], asyncio.Event(), [asyncio.Event() for _ in range(streams)]
 
     async def client(number):
         recording, sent = recordings[number % len(recordings)], []
         shift = 2 * random.Random(number).randrange(rate)  # streams of one recording do not run in step
         async with opened(server.url) as socket:
-            await socket.send(json.dumps(START | {"sample_rate": rate}))
-            if enrol:  # another voice is not needed: attribution costs the same whoever speaks
-                for who, at in (("participant", 0), ("auto", 10)):
-                    await socket.send(json.dumps({"type": "speaker", "who": who, "at_seconds": at}))
+            await socket.send(json.dumps(START | {"sample_rate": rate} | ({"first": first} if first else {})))
 
             async def speak():
                 for start in range(shift, shift + head, head // 10):
@@ -62,8 +61,8 @@ async def live(server, recordings, streams, seconds, packet_ms=100, rate=RATE, e
             async for text in socket:
                 now, message = time.perf_counter(), json.loads(text)
                 assert message["type"] != "error", message
-                position = message.get("audio_seconds", 0) - HEAD_START
-                if position > -HEAD_START / 2:
+                position = message.get("audio_seconds", 0) - head_start
+                if position > -head_start / 2:
                     warm[number].set()
                 if message["type"] == "estimate" and SETTLE < position < SETTLE + seconds - 0.5:
                     latencies.append(now - sent[math.ceil(round(position / period, 6)) - 1])

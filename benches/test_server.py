@@ -16,7 +16,7 @@ import uvloop
 
 from benches.load import churn, live, upload
 from tests.processes import ROOT, serving, wait_until
-from tests.real import control, voice
+from tests.real import control, unseen_conversations, voice
 from tests.speech import RATE, encoded, s16
 
 CORES = sorted(os.sched_getaffinity(0))
@@ -92,14 +92,18 @@ def test_latency_curve(benchmark, report, streams):
         report(f"{streams} streams", words(timed(benchmark, live(server, recordings(), streams, 12))))
 
 
-@pytest.mark.parametrize(
-    ("name", "options"),
-    [("20 ms packets", {"packet_ms": 20}), ("48 kHz", {"rate": 48000}), ("speaker auto", {"enrol": True})],
-)
+@pytest.mark.parametrize(("name", "options"), [("20 ms packets", {"packet_ms": 20}), ("48 kHz", {"rate": 48000})])
 def test_other_input(benchmark, report, name, options):
     with ours() as server:
         found = timed(benchmark, live(server, recordings(options.get("rate", RATE)), 400, 12, **options))
     report(f"400 streams, {name}", words(found))
+
+
+def test_separating_two_voices(benchmark, report):
+    talks = [s16(np.resize(talk.audio, 90 * RATE)) for talk in unseen_conversations(30)]
+    with ours() as server:
+        found = timed(benchmark, live(server, talks, 400, 12, first="interviewer"))
+    report("400 streams, each of two people", words(found), "a fifth of the plain server's CPU")
 
 
 def test_live_streams_beside_uploads(benchmark, report):

@@ -46,7 +46,10 @@ def measures_tables(result: dict[str, Any]) -> tuple[Table, Table]:
         "Training median": result["constant_interval"],
     }
     header = ["", "Recordings", "MAE", "Bias", "Unfamiliar", "Coverage of 90% interval", "Width"]
-    return accuracy, [header, *([title, *_cells(group)] for title, group in groups.items())]
+    intervals = [header, *([title, *_cells(group)] for title, group in groups.items())]
+    if "predictions" not in result:  # a calibration's own recordings define what is familiar
+        intervals = [row[: header.index("Unfamiliar")] + row[header.index("Unfamiliar") + 1 :] for row in intervals]
+    return accuracy, intervals
 
 
 def _cells(group: dict[str, Any]) -> list[str]:
