@@ -68,6 +68,7 @@ def _export(stage: Method, examples: Callable[[int], Sequence[Tensor]], batch_ax
             input_names=names,
             dynamic_axes={name: {axis: f"{name}_{axis}" for axis in range(batch_axes)} for name in names},
             export_params=False,
+            keep_initializers_as_inputs=True,  # or weights that happen to be equal here would be merged for good
             do_constant_folding=False,  # it would copy this checkpoint's weights into the graph
         )
     model = onnx.load_from_string(file.getvalue())

@@ -51,6 +51,13 @@ def test_one_export_serves_any_weights_at_any_batch_size(cache):
     assert entry.stat().st_mtime_ns == written
 
 
+def test_weights_that_were_equal_at_the_export_need_not_stay_so(cache):
+    first, second = (torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Linear(4, 4)) for _ in range(2))
+    first[1].load_state_dict(first[0].state_dict())
+    assert_exports(first)
+    assert_exports(second)
+
+
 def test_a_damaged_export_is_made_again_and_no_cache_is_needed(cache, monkeypatch):
     assert_exports(InPlace(4, 4))
     [entry] = (cache / "exports").iterdir()
