@@ -45,6 +45,7 @@ HEADED = (
 SHORTEST_FILE = 512  # bytes, within which Ogg opens each of its tracks in the same way
 FRAGMENTED_WITHIN = 4096
 LONGEST_PADDING = 2**16
+LONGEST_TRAILER, INDEX_SHARE = 2**14, 0.05  # what tags and an index may add after the last packet
 MOST_HELD = 2 * 2**30  # of a piped file that cannot be read as it arrives
 OTHER_FORMAT = re.compile(b"|".join([rb"RIFF....WAVE", *HEADED]), re.DOTALL)
 AAC_FRAME = re.compile(rb"\xff[\xf0\xf1\xf8\xf9]")
@@ -72,13 +73,13 @@ def open_parts(source: Any, notes: list[str]) -> Iterator[Part]:
     seekable = hasattr(source, "seekable") and source.seekable()
     if peek_header(stream):
         large_packets = {"max_size": str(PIECE)} if seekable else {}  # they are faster, but a pipe would wait for them
-        yield from _streamed_parts(wav_parts(stream, notes), {"ignore_length": "1"} | large_packets)
+        yield from _streamed_parts(wav_parts(stream, notes), {"ignore_length": "1"} | large_packets, notes)
     elif indexed:
-        yield from _indexed_parts(source if seekable else _held(stream), indexed)
+        yield from _indexed_parts(source if seekable else _held(stream), indexed, notes)
     elif seekable:
-        yield from _file_parts(source, headed, options)
+        yield from _file_parts(source, headed, options, notes)
     else:
-        yield from _streamed_parts(_split(stream, headed) if headed else [stream], options)
+        yield from _streamed_parts(_split(stream, headed) if headed else [stream], options, notes)
 
 
 def _matching(openings: Iterable[bytes], start: bytes) -> re.Pattern[bytes] | None:
@@ -96,10 +97,14 @@ def _options_for(opening: bytes) -> dict[str, str]:
     return {}
 
 
-def _streamed_parts(files: Iterable[Lookahead], options: dict[str, str]) -> Iterator[Part]:
+def _streamed_parts(files: Iterable[Lookahead], options: dict[str, str], notes: list[str]) -> Iterator[Part]:
     for file in files:
         with _open(file, **{"probesize": "32"} | options) as container:  # which reads as little ahead as it can
-            yield Part(container)
+            part = Part(container)
+            yield part
+            while file.read(PIECE):
+                pass
+            _note_unread(part, file.bytes_read, notes)
 
 
 def _split(stream: Lookahead, opening: re.Pattern[bytes]) -> Iterator[Lookahead]:
@@ -125,17 +130,21 @@ def _held(stream: Lookahead) -> io.BytesIO:
     return held
 
 
-def _file_parts(file: Any, opening: re.Pattern[bytes] | None, options: dict[str, str]) -> Iterator[Part]:
+def _file_parts(
+    file: Any, opening: re.Pattern[bytes] | None, options: dict[str, str], notes: list[str]
+) -> Iterator[Part]:
     start: int | None = 0
     while start is not None:
         end = _find(file, opening, start + SHORTEST_FILE) if opening else None
         reopen = partial(_open_span, file, start, end, options)
         with reopen() as container:
-            yield Part(container, reopen)
+            part = Part(container, reopen)
+            yield part
+            _note_unread(part, (end or file.seek(0, io.SEEK_END)) - start, notes)
         start = end
 
 
-def _indexed_parts(file: Any, opening: re.Pattern[bytes]) -> Iterator[Part]:
+def _indexed_parts(file: Any, opening: re.Pattern[bytes], notes: list[str]) -> Iterator[Part]:
     """Such a file may hold others, as pictures, so the next is looked for only after its last packet."""
     start: int | None = 0
     while start is not None:
@@ -144,6 +153,8 @@ def _indexed_parts(file: Any, opening: re.Pattern[bytes]) -> Iterator[Part]:
             part = Part(container, reopen)
             yield part
             samples_only = container.format.name in ("aiff", "caf", "w64")
+            if _find(file, opening, start + max(SHORTEST_FILE, part.read_to)) is None:
+                _note_unread(part, file.seek(0, io.SEEK_END) - start, notes)
         if not part.read_to:
             return
         end = start + part.read_to
@@ -152,6 +163,13 @@ def _indexed_parts(file: Any, opening: re.Pattern[bytes]) -> Iterator[Part]:
             raise MadleError("files of different formats are joined here; give them apart", "bad_audio")
         if start is None and samples_only:
             _check_no_samples_follow(file, end)
+
+
+def _note_unread(part: Part, size: int, notes: list[str]) -> None:
+    """FFmpeg passes over a file of another format in silence. After a video's last sound, pictures may follow."""
+    unread = size - part.read_to
+    if len(part.container.streams) == 1 and unread > LONGEST_TRAILER + INDEX_SHARE * size:
+        notes.append(f"left unread {unread // 1024} KB after the audio's end, which may be another recording")
 
 
 def _open_span(file: Any, start: int, end: int | None, options: dict[str, str]) -> Any:

@@ -1,5 +1,6 @@
 """One sound track's decoded frames, past any damage, with what is known of their times."""
 
+import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from madle.audio.demuxing import Part
 BARE_FORMATS = ("mp3", "aac")  # frame after frame, with no timestamps
 MOST_FAILURES = 20_000  # of the demuxer in a row; in a pipe, each may skip as little as 32 bytes
 LONGEST_BROKEN_END = 2**14  # bytes; a recording that was cut off ends in one broken packet
+LONGEST_FLAC_FRAME = 2**15  # bytes; its reader puts whatever follows the audio into the last packet
 STRAY = 1.0  # seconds between timestamps, from which the next frame must confirm a jump
 
 
@@ -28,6 +30,7 @@ def timed_frames(part: Part, stream: Any) -> Iterator[Timed]:
 
 def _packets(part: Part, stream: Any) -> Iterator[tuple[Any, list[Any] | None]]:
     """Each packet with its frames, or with None if it is damaged."""
+    longest = LONGEST_FLAC_FRAME if part.container.format.name == "flac" else sys.maxsize
     failures = 0
     unread = 0  # bytes of packets since the last that gave audio
     while failures < MOST_FAILURES:
@@ -35,7 +38,7 @@ def _packets(part: Part, stream: Any) -> Iterator[tuple[Any, list[Any] | None]]:
             for packet in part.container.demux(stream):
                 if size := packet.size:  # the last packet is empty, and only flushes the decoder
                     failures = 0
-                    part.read_to = max(part.read_to, (packet.pos or 0) + size)
+                    part.read_to = max(part.read_to, (packet.pos or 0) + min(size, longest))
                 try:
                     frames = packet.decode()
                 except av.FFmpegError:

@@ -13,6 +13,7 @@ class Lookahead:
     def __init__(self, fetch: Callable[[int], bytes]) -> None:
         self._fetch = fetch
         self._held = b""
+        self.bytes_read = 0
 
     def peek(self, size: int) -> bytes:
         """Waits for `size` bytes, and gives fewer only at the end."""
@@ -27,6 +28,7 @@ class Lookahead:
         """Up to `size` bytes, without waiting for more than one."""
         held = self._held or self._fetch(size)
         self._held = held[size:]
+        self.bytes_read += min(size, len(held))
         return held[:size]
 
     @classmethod

@@ -16,6 +16,7 @@ OPENING = re.compile(rb"R(?:IFF|F64)....WAVE", re.DOTALL)
 LONGEST_HEADER = 16 * 2**20  # tags may hold a picture
 UNKNOWN_SIZES = (0, 0xFFFFFFFF)
 TAG = re.compile(rb"\0?(LIST|list|id3 |ID3|TAG|APET|JUNK|junk|cue |bext|iXML|axml|smpl|_PMX)")
+OTHER_FILE = re.compile(rb"\0?(OggS\0|fLaC|\x1a\x45\xdf\xa3|FLV\x01|#!AMR|FORM|\0\0\0.ftyp)", re.DOTALL)
 ANY_CHUNK = re.compile(rb"\0?[\w ]{4}")
 LONGEST_TAG = 2**16
 LEAST_EXTRA = 4096  # fewer bytes after the stated end are padding
@@ -85,9 +86,10 @@ def _samples(stream: Lookahead, header: Header, notes: list[str]) -> Iterator[by
     yield from stream.read_until(OPENING, b"R", header.data_bytes)
     after = stream.peek(LEAST_EXTRA)
     is_trailer = TAG.match(after) or (header.trailer_bytes >= 8 and ANY_CHUNK.match(after))
-    if is_trailer or len(after) < LEAST_EXTRA or OPENING.search(after):
+    is_other_file = OTHER_FILE.match(after)
+    if is_trailer or is_other_file or len(after) < LEAST_EXTRA or OPENING.search(after):
         skipped = sum(map(len, stream.read_until(OPENING, b"R")))
-        if skipped > max(0, header.trailer_bytes) + LONGEST_TAG:
+        if is_other_file or skipped > max(0, header.trailer_bytes) + LONGEST_TAG:
             notes.append(f"left unread {skipped // 1024} KB after the WAV file's end, which may be another recording")
     else:
         notes.append("read on past the length that the WAV header states")

@@ -4,6 +4,7 @@ import io
 import re
 import struct
 import subprocess
+from itertools import product
 
 import av
 import numpy as np
@@ -179,7 +180,15 @@ def test_the_rate_and_the_channels_may_change(container, hear, speech):
     assert_on_time(heard, speech, within=0.15)
 
 
-@pytest.mark.parametrize(("first", "second"), [("wav", "mp3"), ("mp3", "wav"), ("mp4", "wav"), ("aiff", "ogg")])
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("mp3", "wav"),
+        ("mp4", "wav"),
+        ("aiff", "ogg"),
+        *product(["wav", "flac", "mp4", "webm", "mpegts"], ["mp3", "ogg"]),
+    ],
+)
 def test_a_file_of_another_format_is_not_dropped_without_a_word(first, second, hear, speech):
     try:
         _, said = hear(saved(speech, first) + saved(speech, second, bit_rate=96_000))

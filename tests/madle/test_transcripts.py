@@ -163,3 +163,14 @@ def test_daics_corrections_need_more_than_a_files_name(read):
     corrected = read("318_TRANSCRIPT.csv", daic, audio="318_AUDIO.wav")
     assert corrected.spans[0][0] == pytest.approx(OWN[0][0] + 34.32, abs=0.001)
     assert "added 34.32 s" in corrected.corrections[0]
+
+
+@pytest.mark.parametrize("heading", ["utterance", "transcript"])
+def test_names_that_open_the_text_count_under_any_heading(read, heading):
+    assert read("a.csv", lines(f"start,end,{heading}", "{a},{b},{who}: these are the words of turn {n}")).spans == OWN
+
+
+def test_two_recordings_of_one_name_in_an_rttm_are_not_guessed_between(read):
+    both = "".join(f"SPEAKER {site}/talk 1 0 9 <NA> <NA> Participant <NA> <NA>\n" for site in "AB")
+    with pytest.raises(MadleError, match="both A/talk and B/talk"):
+        read("a.rttm", both, audio="talk.wav")

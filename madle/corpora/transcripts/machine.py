@@ -23,10 +23,15 @@ def read_rttm(source: Source, audio_name: str) -> list[Turn]:
             recording, turn = _rttm_turn(fields, f"{source.name} line {number}")
             turns.setdefault(recording, []).append(turn)
     wanted = {_file_id(audio_name), _file_id(PurePath(audio_name).stem)}
-    for recording, own in turns.items():
-        anonymous = len(turns) == 1 and (audio_name == "-" or recording.lower() in UNNAMED)
-        if anonymous or _file_id(recording) in wanted:
-            return own
+    matching = [recording for recording in turns if _file_id(recording) in wanted]
+    if len(matching) > 1:
+        raise MadleError(
+            f"{source.name} describes both {' and '.join(matching)}; keep the turns of this recording alone"
+        )
+    if matching:
+        return turns[matching[0]]
+    if len(turns) == 1 and (audio_name == "-" or next(iter(turns)).lower() in UNNAMED):
+        return next(iter(turns.values()))
     described = ", ".join(list(turns)[:10]) or "nothing"
     cure = "its file id must be the recording's name"
     raise MadleError(f"{source.name} describes {described}, but not {PurePath(audio_name).stem}; {cure}")

@@ -65,6 +65,10 @@ def _speakers(rows: Sequence[Row], name: str) -> list[str]:
         if "speaker" in heading.lower() or (look_like_speakers(cells) and not NOT_SPEAKERS.search(heading.lower())):
             cure = "if it says who speaks, call it speaker, and if not, remove it"
             raise MadleError(f"{name} has no speaker column, but has one called {heading!r}; {cure}")
+    for cells in columns.values():  # the text, under whatever heading, may open with a name
+        labelled = _labelled_if_conversation([Turn(0, 0, None, cell) for cell in cells])
+        if any(turn.speaker for turn in labelled):
+            return [turn.speaker or "" for turn in labelled]
     return [""] * len(rows)
 
 
