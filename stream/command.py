@@ -51,7 +51,11 @@ ALLOWED = {
 @click.option("--host", default="127.0.0.1", help="Any address but loopback needs a token.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8765)
 @click.option("--workers", type=click.IntRange(1, 256), default=1, help="Server processes; one for each core.")
-@click.option("--max-streams", type=click.IntRange(1, 65536), help="Over all workers.  [default: 400 a worker]")
+@click.option(
+    "--max-streams",
+    type=click.IntRange(1, 65536),
+    help="Over all workers.  [default: 400 a worker, or 100 with Whisper]",
+)
 @click.option("--token-file", type=shell.EXISTING_FILE, help="The shared secret, unless it is in MADLE_TOKEN.")
 @click.option("--allow-origin", multiple=True, metavar="ORIGIN", help="Let pages of this origin connect.")
 @click.option("--tls-cert", type=shell.EXISTING_FILE, help="A PEM certificate, to serve wss and https.")
@@ -87,13 +91,13 @@ def _list_devices(backend: str) -> None:
 
 
 def _serve(given: dict[str, Any]) -> None:
-    from madle.stream.server.options import STREAMS_A_WORKER, ServerOptions, read_token
+    from madle.stream.server.options import ServerOptions, read_token
     from madle.stream.server.workers import run_server
 
     same = ("host", "port", "model", "voice_model", "compute", "workers", "tls_cert", "tls_key", "grace")
     options = ServerOptions(
         **{name: given[name] for name in same},
-        max_streams=given["max_streams"] or STREAMS_A_WORKER * given["workers"],
+        max_streams=given["max_streams"],
         token=read_token(given["token_file"]),
         origins=tuple(origin.rstrip("/").lower() for origin in given["allow_origin"]),
     )

@@ -9,8 +9,6 @@ from madle.errors import MadleError
 from madle.stream.server.protocol import IDLE_LIMIT, START_WITHIN
 from madle.support.system import SHARES_PORTS
 
-STREAMS_A_WORKER = 400
-
 
 def is_loopback(host: str) -> bool:
     try:
@@ -40,7 +38,7 @@ class ServerOptions:
     voice_model: str | None = None
     compute: str = "auto"
     workers: int = 1
-    max_streams: int = STREAMS_A_WORKER  # over all workers
+    max_streams: int | None = None  # over all workers; by default, what the model allows
     token: str | None = field(default=None, repr=False)
     origins: tuple[str, ...] = ()
     tls_cert: Path | None = None

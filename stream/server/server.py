@@ -144,10 +144,8 @@ class Server:
     def _check_room(self) -> None:
         if self.draining:
             raise MadleError("the server is shutting down; try another", "shutting_down")
-        if sum(self._counts) >= self.options.max_streams:
-            raise MadleError(
-                f"the limit of {self.options.max_streams} streams (--max-streams) is reached", "overloaded"
-            )
+        if sum(self._counts) >= (limit := self.runner.engine.max_streams):
+            raise MadleError(f"the limit of {limit} streams (--max-streams) is reached", "overloaded")
 
     def _count_streams(self) -> None:
         self._counts[self._worker] = len(self.runner.receivers)

@@ -17,6 +17,8 @@ from madle.support import system
 
 log = logging.getLogger("madle")
 
+STREAMS_A_WORKER, PRETRAINED_STREAMS_A_WORKER = 400, 100
+
 
 def run_server(options: ServerOptions) -> None:
     """Serve until SIGTERM or Ctrl-C. The port is claimed at once, but opens only when a worker can serve."""
@@ -73,12 +75,14 @@ def _work(
     worker: int = 0,
 ) -> None:
     gc.disable()  # importing torch makes a million objects that never die; looking through them is slow
+    from madle.checkpoint import Checkpoint
     from madle.stream.engine import Engine
     from madle.stream.server.server import Server
 
-    engine = Engine(
-        options.model, max_streams=options.max_streams, compute=options.compute, voice_model=options.voice_model
-    )
+    model = Checkpoint.load(options.model)
+    fitting = PRETRAINED_STREAMS_A_WORKER if model.network.config.is_pretrained else STREAMS_A_WORKER
+    max_streams = options.max_streams or fitting * options.workers
+    engine = Engine(model, max_streams=max_streams, compute=options.compute, voice_model=options.voice_model)
     server = Server(engine, options, shared.streams if shared else None, worker)
     gc.freeze()
     gc.enable()
