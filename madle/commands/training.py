@@ -101,7 +101,7 @@ def train(
         chosen, extractor = adapting(base, recipe, parse_settings(settings)), base.extractor
         examples, _ = _unseen(base, corpus, [TRAINING_SPLITS], new_speakers, chosen.copies_needed)
         start = Start(earlier, base.id)
-    tell_notes(corpus)
+    tell_notes(corpus, ("noticed", "left out") if start else ("left out",))
     model = train_model(corpus, examples, chosen, extractor, seed, out, start)
     if model.card["cross_validation"]:
         click.echo(f"Cross-validation\n\n{measures_text(model.card['cross_validation'])}")

@@ -42,8 +42,9 @@ class ModelConfig(Settings):
         return self.encoder != "netvlad"
 
     def averaged(self, segments: int) -> range:
-        """The segments whose scores are averaged after so many. Each would cost a model that is not causal a pass."""
-        return range(self.average_from, segments + 1) if self.average_from and self.causal else range(0)
+        """The segments whose scores are averaged after so many. None are, if each would cost a pass over all."""
+        is_cheap = self.causal and self.memory != "full"
+        return range(self.average_from, segments + 1) if self.average_from and is_cheap else range(0)
 
     @property
     def causal(self) -> bool:

@@ -63,7 +63,7 @@ def _named_in_command(besides: Path) -> Iterator[Path]:
     if (context := click.get_current_context(silent=True)) is None:
         return
     for parameter in context.command.params:
-        names_files = isinstance(parameter, click.Argument) or parameter.metavar in ("FILE", "PATH")
+        names_files = isinstance(parameter, click.Argument) or (parameter.metavar or "").startswith(("FILE", "PATH"))
         given = context.params.get(parameter.name or "")
         for value in given if isinstance(given, tuple) else [given]:
             if value is not None and value is not besides and (names_files or isinstance(parameter.type, click.Path)):

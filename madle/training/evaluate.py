@@ -15,7 +15,7 @@ from madle.evidence.outcome import AS_RECORDED
 from madle.training.fit import best_device
 from madle.training.metrics import Scored, measure
 from madle.training.predict import flags_of, outcome_of, predict
-from madle.training.speakers import met_before, record_of, shareable_record, speakers_of
+from madle.training.speakers import is_record_elsewhere, met_before, record_of, shareable_record, speakers_of
 
 # Test-split figures from the paper's tables II and III.
 QUOTED = {"DAIC-WOZ": {"mae": 4.31, "rmse": 5.49}, "E-DAIC": {"mae": 4.68, "rmse": 5.72}}
@@ -23,6 +23,11 @@ QUOTED = {"DAIC-WOZ": {"mae": 4.31, "rmse": 5.49}, "E-DAIC": {"mae": 4.68, "rmse
 
 def unseen(model: Checkpoint, corpus: Corpus, examples: Sequence[Example], by_id: bool) -> list[Example]:
     """Leave out, with a note, every speaker that the weights were trained or selected on."""
+    if by_id and is_record_elsewhere(model.trained_on):
+        raise MadleError(
+            "this model comes from a format 1 checkpoint, and only the cache that converted it knows its training "
+            "speakers; if none of these is among them, add --new-speakers"
+        )
     seen = met_before(examples, model.trained_on, by_id)
     if seen and seen == speakers_of(examples):
         cure = "use other speakers"

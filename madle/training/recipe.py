@@ -94,6 +94,8 @@ class Recipe(Settings):
 def adapting(start: "Checkpoint", name: str | None, texts: Mapping[str, str]) -> Recipe:
     """The recipe for `--from`: the checkpoint's own model, in fewer and smaller steps."""
     config = start.network.config
+    if name == "mel" and config.is_pretrained:
+        raise MadleError(f"--recipe mel is for Mel frames, and this checkpoint reads {config.encoder}; leave it out")
     recipe = RECIPES[name or ("default" if config.is_pretrained else "mel")]
     recipe = replace(recipe, model=config, front_end=start.front_end, epochs=40, learning_rate=recipe.learning_rate / 3)
     chosen = recipe.with_settings(texts)

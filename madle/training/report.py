@@ -28,11 +28,10 @@ def write_evaluation(path: Path, title: str, result: dict[str, Any]) -> None:
         (errors, "mae", result["constant"]["mae"]["value"], "training median"),
         (coverage, "coverage", 0.9, "promised"),
     ):
-        axes.plot(
-            [f"{seconds}\nn={group['recordings']}" for seconds, group in groups.items()],
-            [g[name] for g in groups.values()],
-            "o-",
-        )
+        left_out = 1 if name == "coverage" else 0  # unfamiliar recordings have no interval
+        counts = [group["recordings"] - left_out * group["unfamiliar"] for group in groups.values()]
+        ticks = [f"{seconds}\nn={count}" for seconds, count in zip(groups, counts, strict=True)]
+        axes.plot(ticks, [group[name] for group in groups.values()], "o-")
         axes.axhline(reference, linestyle=":", color="grey", label=meaning)
         axes.set(xlabel="Seconds of speech", ylabel="MAE" if name == "mae" else "Coverage", ylim=(0, None))
         axes.legend(loc="lower right")

@@ -10,6 +10,8 @@ from madle.corpora.example import Example
 from madle.corpora.roster import enrol, enrolled, id_digests
 from madle.support.cache import key_of
 
+CONVERTED = "format1"
+
 
 def speakers_of(examples: Iterable[Example]) -> set[str]:
     return {example.recording.speaker for example in examples}
@@ -50,8 +52,13 @@ def shareable_record(model: Checkpoint) -> list[str]:
     """
     if model.format > 1:
         return model.trained_on
-    enrol(name := key_of(model.trained_on), model.trained_on)
+    enrol(name := CONVERTED + key_of(model.trained_on), model.trained_on)
     return [name]
+
+
+def is_record_elsewhere(record: Sequence[str]) -> bool:
+    """Whether a part of it moved to the roster of another cache."""
+    return any(name.startswith(CONVERTED) and not enrolled([name]) for name in record)
 
 
 def met_before(examples: Sequence[Example], record: Sequence[str], by_id: bool = True) -> set[str]:

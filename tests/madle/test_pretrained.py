@@ -23,7 +23,7 @@ from madle.results.describe import describe_score
 from madle.stream.engine import Engine
 from madle.training.evaluate import recalibrate
 from madle.training.probe import ridge
-from tests.processes import ROOT, refusal, run
+from tests.processes import ROOT, free_port, refusal, run
 from tests.speech import RATE, adult, control, planted, score_of, write_manifest, write_wav
 from tests.streams import assert_same, whole_pass
 
@@ -173,8 +173,10 @@ def test_a_model_is_adapted_to_a_small_corpus_that_it_has_not_met(model_file, mo
     assert after < before / 2
 
 
-def test_a_missing_or_wrong_encoder_is_named(control_folder, tmp_path):
-    offline = os.environ | OFFLINE | {"HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path)}
+def test_a_missing_or_wrong_encoder_is_named(control_folder, small_whisper, tmp_path):
+    over_weights = ["--out", small_whisper / "a", "--force", f"--set=encoder={small_whisper}"]
+    assert "is an input" in refusal("madle", "train", control_folder, *over_weights)
+    offline = os.environ | {"HF_HUB_CACHE": str(tmp_path), "HF_ENDPOINT": f"http://127.0.0.1:{free_port()}"}
     assert "--recipe mel" in refusal("madle", "train", control_folder, "--out", tmp_path / "m", env=offline)
     with pytest.raises(MadleError, match=r"config\.json"):
         fetch_whisper(str(tmp_path))

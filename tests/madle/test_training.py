@@ -10,10 +10,12 @@ from madle.audio.grid import FrontEndConfig
 from madle.checkpoint import Checkpoint
 from madle.corpora import read_corpus
 from madle.corpora.features import load_examples
+from madle.corpora.records import Corpus
 from madle.corpora.roster import id_digests
 from madle.errors import MadleError
 from madle.model.encoders.netvlad import LogMel
 from madle.training import fit
+from madle.training.evaluate import unseen
 from madle.training.recipe import RECIPES
 from madle.training.speakers import folds_of, met_before, shareable_record, speakers_of
 from tests.processes import BIN, refusal, run, running, wait_until
@@ -169,8 +171,11 @@ def test_only_who_has_read_the_corpus_learns_who_took_part(
     assert seen(guess) == {"S0"}
 
 
-def test_a_format_1_record_of_ids_is_kept_here_and_not_passed_on(bundled, examples):
+def test_a_format_1_record_of_ids_is_kept_here_and_not_passed_on(bundled, examples, tmp_path, monkeypatch):
     old = replace(bundled, trained_on=sorted(id_digests("s0")))
     record = shareable_record(old)
     assert not set(record) & set(old.trained_on)
     assert met_before(examples, record) == met_before(examples, old.trained_on) == {"s0"}
+    monkeypatch.setenv("MADLE_CACHE", str(tmp_path))
+    with pytest.raises(MadleError, match="--new-speakers"):
+        unseen(replace(old, trained_on=record, format=2), Corpus("elsewhere"), examples, by_id=True)

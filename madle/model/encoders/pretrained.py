@@ -1,6 +1,7 @@
 """Fetch a Whisper model from the Hugging Face hub or a folder, in the form that `transformers` publishes."""
 
 import json
+from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from madle.model.config import ModelConfig
 from madle.model.encoders.base import Extractor
 from madle.model.encoders.netvlad import LogMel
 from madle.model.encoders.whisper import POSITIONS, Whisper, WhisperShape
+from madle.support.files import check_inputs
 
 WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"
 
@@ -61,19 +63,23 @@ def _encoder_weights(name: str) -> dict[str, Tensor]:
 
 def _file(name: str, file: str) -> Path:
     if Path(name).is_dir():
-        return (Path(name) / file).resolve(strict=True)
-    from huggingface_hub import errors, hf_hub_download
+        check_inputs([path := (Path(name) / file).resolve(strict=True)])
+        return path
+    from huggingface_hub import errors, get_hf_file_metadata, hf_hub_download, hf_hub_url
 
     try:
+        with suppress(errors.LocalEntryNotFoundError):
+            return Path(hf_hub_download(name, file, local_files_only=True))
+        get_hf_file_metadata(hf_hub_url(name, file))  # with no network this fails at once, where a download retries
         return Path(hf_hub_download(name, file))
-    except errors.LocalEntryNotFoundError:
-        raise MadleError(
-            f"cannot download the encoder {name} from huggingface.co; connect to the network, give a folder with "
-            "--set encoder=FOLDER, or use --recipe mel, which needs no download"
-        ) from None
-    except errors.EntryNotFoundError:
+    except errors.RemoteEntryNotFoundError:
         raise FileNotFoundError(file) from None
     except (errors.HFValidationError, errors.HfHubHTTPError):
         raise MadleError(
             f"the encoder {name} is no folder, and huggingface.co gives no such model; check it, or use --recipe mel"
+        ) from None
+    except Exception as error:  # of whichever HTTP library this release of huggingface_hub uses
+        raise MadleError(
+            f"cannot download the encoder {name} from huggingface.co ({type(error).__name__}); connect to the network, "
+            "give a folder with --set encoder=FOLDER, or use --recipe mel, which needs no download"
         ) from None
