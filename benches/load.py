@@ -17,7 +17,7 @@ from tests.speech import RATE, encoded, s16
 from tests.streams import END, START
 
 HEAD_START = 20  # seconds sent at once, so that estimates flow when the clock starts
-SEPARATING_HEAD_START = 60  # two voices must also have been told apart, and their estimates have caught up
+LATE_HEAD_START = 60  # by then, a stream's voices have been told apart or found to be one, which costs more
 SETTLE = 2
 
 
@@ -32,9 +32,9 @@ def opened(url):
     return connect(url, proxy=None, max_size=None, ping_interval=None, open_timeout=120, close_timeout=1)
 
 
-async def live(server, recordings, streams, seconds, packet_ms=100, rate=RATE, first=None, alongside=None):
+async def live(server, recordings, streams, seconds, packet_ms=100, rate=RATE, first=None, late=False, alongside=None):
     """`streams` clients speak in real time, with staggered starts. `recordings` are s16le at `rate`."""
-    head_start = SEPARATING_HEAD_START if first else HEAD_START
+    head_start = LATE_HEAD_START if late else HEAD_START
     period, size, head = packet_ms / 1000, 2 * rate * packet_ms // 1000, 2 * rate * head_start
     latencies, go, warm = [], asyncio.Event(), [asyncio.Event() for _ in range(streams)]
 

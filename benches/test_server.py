@@ -92,7 +92,10 @@ def test_latency_curve(benchmark, report, streams):
         report(f"{streams} streams", words(timed(benchmark, live(server, recordings(), streams, 12))))
 
 
-@pytest.mark.parametrize(("name", "options"), [("20 ms packets", {"packet_ms": 20}), ("48 kHz", {"rate": 48000})])
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("20 ms packets", {"packet_ms": 20}), ("48 kHz", {"rate": 48000}), ("after their first minute", {"late": True})],
+)
 def test_other_input(benchmark, report, name, options):
     with ours() as server:
         found = timed(benchmark, live(server, recordings(options.get("rate", RATE)), 400, 12, **options))
@@ -102,7 +105,7 @@ def test_other_input(benchmark, report, name, options):
 def test_separating_two_voices(benchmark, report):
     talks = [s16(np.resize(talk.audio, 90 * RATE)) for talk in unseen_conversations(30)]
     with ours() as server:
-        found = timed(benchmark, live(server, talks, 400, 12, first="interviewer"))
+        found = timed(benchmark, live(server, talks, 400, 12, first="interviewer", late=True))
     report("400 streams, each of two people", words(found), "a fifth of the plain server's CPU")
 
 

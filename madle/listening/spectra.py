@@ -12,7 +12,8 @@ FLOOR = 1e-5  # of the mean band power of speech: 50 dB down
 
 def power_of(spectrum: Tensor) -> Tensor:
     """The squared magnitude of complex values, in a third of the time that `abs` takes."""
-    return spectrum.real.square().addcmul_(spectrum.imag, spectrum.imag)
+    squares = torch.view_as_real(spectrum).square()
+    return squares[..., 0] + squares[..., 1]
 
 
 def band_edges(bands: int, lowest_hz: float, highest_hz: float) -> Floats:

@@ -12,7 +12,7 @@ from madle.speakers.split import Print, Talk
 TWO_VOICES, LESS_FOR_EACH_TURN, TWO_VOICES_IN_TURNS = 1.35, 0.06, 0.55
 LEAST_SIDE, SMALL_SIDE = 11, 8  # blocks' worth of speech: 3.5 s and 2.6 s
 LEAST_SHARE = 0.08  # a smaller second voice hardly moves the estimate
-FIRST_LOOK, MOST_PRINTS, RUN = 30, 256, 4
+LOOK_EVERY, MOST_PRINTS, RUN = 30, 256, 4
 
 
 def holds_two(blocks: Sequence[Print], cells: Sequence[int] | None = None) -> bool:
@@ -33,7 +33,7 @@ def holds_two(blocks: Sequence[Print], cells: Sequence[int] | None = None) -> bo
 
 
 class SecondVoice:
-    """Looks again whenever the prints have grown by a third. It keeps a bounded, even selection of them."""
+    """Looks after every 30 prints, and later whenever they have grown by a third. It keeps a bounded, even selection of them."""
 
     def __init__(self) -> None:
         self.found = False
@@ -52,7 +52,7 @@ class SecondVoice:
         self._prints.append(block)
         self._cells.append(cells)
         self._unseen += 1
-        if self._unseen >= max(FIRST_LOOK // 2, len(self._prints) // 4) and len(self._prints) >= FIRST_LOOK:
+        if self._unseen >= max(LOOK_EVERY, len(self._prints) // 4):
             self.look()
         if len(self._prints) == MOST_PRINTS:
             self._thin()

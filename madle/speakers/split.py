@@ -77,15 +77,17 @@ def after_switch(odds: float, switch: float) -> float:
 
 def _smoothed(evidence: Floats, switches: Sequence[float]) -> Floats:
     """The forward-backward algorithm for two states: each block's chance, given all the evidence."""
-    ratios: list[float] = np.exp(evidence).tolist()
+    # This is the hot loop, so `after_switch` is written out as (odds * stay + switch) / (odds * switch + stay).
+    steps = [(ratio, switch, 1 - switch) for ratio, switch in zip(np.exp(evidence).tolist(), switches, strict=True)]
     forward, backward, odds = [], [], 1.0
-    for ratio, switch in zip(ratios, switches, strict=True):
-        odds = after_switch(odds, switch) * ratio
+    for ratio, switch, stay in steps:
+        odds = (odds * stay + switch) / (odds * switch + stay) * ratio
         forward.append(odds)
     odds = 1.0
-    for ratio, switch in zip(reversed(ratios), reversed(switches), strict=True):
+    for ratio, switch, stay in reversed(steps):
         backward.append(odds)
-        odds = after_switch(odds * ratio, switch)
+        odds *= ratio
+        odds = (odds * stay + switch) / (odds * switch + stay)
     both = np.array(forward, np.float32) * np.array(backward[::-1], np.float32)
     return both / (1 + both)
 

@@ -81,13 +81,14 @@ def test_every_step_equals_the_whole_pass_after_the_bank_rolls(control_model, ba
     updates = listen([adult(n) for n in range(5)], Listener(control_model.front_end, Marks()))
     mel = control_model.extractor.features([update.segment for update in updates if update.segment][:segments])
     network = with_bank(control_model, 16).network
-    x = network.encoder(mel)[None]
-    expected, queries = list(read(network, x, range(1, segments + 1))), network.backbone(x)[0]
+    x, summaries = network.encoder(mel)[None], network.encoder.summary(mel).numpy()
+    expected, queries = read(network, x[0], summaries, range(1, segments + 1)), network.backbone(x)[0]
     slots, near_ties = Slots(network, 3, control_model.feature_shape, DEVICE, backend), 0
     first, _, last = (slots.acquire() for _ in range(3))
     for count, wanted in enumerate(expected, 1):
         _, found = slots.step([first, last], [mel[-count], mel[count - 1]])
         cosines = torch.cosine_similarity(x[0, :count][-16:], queries[count - 1]).sort(descending=True).values
+        np.testing.assert_allclose(found.summary, wanted.summary, atol=1e-4)
         if found.retrieved != wanted.retrieved:
             assert -cosines[:6].diff().max() < NEAR_TIE
             near_ties += 1
