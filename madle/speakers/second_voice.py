@@ -33,7 +33,7 @@ def holds_two(blocks: Sequence[Print], cells: Sequence[int] | None = None) -> bo
 
 
 class SecondVoice:
-    """Looks after every 30 prints, and later whenever they have grown by a third. It keeps a bounded, even selection of them."""
+    """Looks after every 30 prints, then whenever they grow by a third. It keeps a bounded, even selection of them."""
 
     def __init__(self) -> None:
         self.found = False

@@ -22,6 +22,7 @@ from madle.errors import MadleError
 from madle.results.types import Message
 from madle.stream.engine import Engine
 from madle.stream.engine.runner import Runner
+from madle.stream.server.connection import Connection
 from madle.stream.server.metrics import Metrics
 from madle.stream.server.options import ServerOptions, is_loopback
 from madle.stream.server.protocol import CLOSE_CODES, MAX_MESSAGE, PATH, is_last
@@ -73,6 +74,7 @@ class Server:
                 backlog=1024,
                 ssl=tls,
                 process_request=self._route,
+                create_connection=Connection,
                 compression=None,
                 ping_interval=None,  # an uploader's pong would wait behind its audio; the idle limit finds the dead
                 close_timeout=self.options.idle_limit,
@@ -152,6 +154,7 @@ class Server:
         self.metrics.streams.set(len(self.runner.receivers))
 
     async def _handle(self, connection: ServerConnection) -> None:
+        assert isinstance(connection, Connection)
         outcome = "disconnected"
 
         def deliver(message: Message) -> None:
@@ -168,11 +171,19 @@ class Server:
             elif connection.transport.get_write_buffer_size() > MOST_UNSENT:
                 session.cut(MadleError(f"{MOST_UNSENT // 2**20} MiB of messages are unread; read them", "not_reading"))
 
+        def take_audio(packet: bytes) -> bool:
+            if session.congested:  # the queue then fills, and the socket stops reading
+                return False
+            session.receive(packet)
+            peer.heard_at = time.monotonic()
+            return True
+
         session = Session(self.runner, deliver, self.options.token, self._check_room)
         self.peers.add(peer := Peer(session, time.monotonic()))
+        connection.take_audio = take_audio
         try:
             while True:  # also after the last message, since the client's close frame comes behind its audio
-                session.receive(await connection.recv())
+                session.receive(await connection.next_message())
                 if session.congested:
                     await session.relieved()
                 peer.heard_at = time.monotonic()
@@ -180,6 +191,7 @@ class Server:
             if outcome == "disconnected" and closed.sent and closed.sent.code == 1009:
                 outcome = "message_too_big"
         finally:
+            connection.take_audio = None
             session.close()
             self.peers.discard(peer)
             self._count_streams()

@@ -54,6 +54,19 @@ def test_a_bad_stream_gets_an_error_and_harms_no_other(server, demo, items, code
         assert rest(other)[-1]["phq8"] is not None
 
 
+def test_audio_never_overtakes_a_mark_or_a_fragmented_message(server, bundled, demo):
+    seconds = [s16(demo[start * RATE :][:RATE]) for start in range(30)]
+    marks = [(start, "interviewer" if start % 10 else "participant") for start in (0, 7, 10, 17, 20)]
+    with open_socket(server.url) as connection:
+        send(connection, START)
+        for start, audio in enumerate(seconds):
+            send(connection, *({"type": "speaker", "who": who} for at, who in marks if at == start))
+            connection.send([audio[:999], audio[999:]] if start % 4 == 1 else audio)
+        send(connection, END)
+        heard = np.frombuffer(b"".join(seconds), "<i2") / np.float32(32768)
+        assert_same(rest(connection), whole_pass(bundled, heard, marks, history=True))
+
+
 def test_a_message_over_the_limit_is_refused(server):
     with open_socket(server.url) as connection:
         send(connection, START)
