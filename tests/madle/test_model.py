@@ -10,10 +10,12 @@ from safetensors.torch import load_file, save_file
 from madle.audio.grid import FrontEndConfig
 from madle.checkpoint import BUNDLED, FORMAT, Checkpoint
 from madle.errors import MadleError
+from madle.model.banks import GrowingBanks
 from madle.model.config import ModelConfig
 from madle.model.encoders.netvlad import SHARPNESS, NetVlad
 from madle.model.network import Network
 from madle.model.reading import Reading
+from madle.model.state import State
 from madle.model.tally import Probe, Tally
 from madle.model.transformer import Block, side_by_side
 from madle.studies.cost import count_cost
@@ -57,6 +59,16 @@ def test_a_prefix_score_never_sees_the_future(settings):
     network, mel = Network.untrained(ModelConfig(layers=2, **settings)).eval(), torch.randn(2, 9, 100, 80)
     alone = torch.cat([network(mel[:, :end]) for end in (1, 4, 9)], 1)
     torch.testing.assert_close(network(mel, [1, 4, 9]), alone, atol=1e-4, rtol=0)
+
+
+@torch.no_grad()
+def test_steps_equal_the_whole_pass_before_and_after_the_window_and_the_bank_roll():
+    torch.manual_seed(0)
+    config = ModelConfig(layers=2, bank_size=20)
+    network, mel = Network.untrained(config).eval(), torch.randn(2, 40, 100, 80)
+    state, banks, slots = State.zeros(config, 3, torch.device("cpu")), GrowingBanks(config), torch.tensor([2, 0])
+    stepped = torch.stack([network.step(segment, state, banks, slots).score for segment in mel.unbind(1)], 1)
+    torch.testing.assert_close(stepped, network(mel, range(1, 41)), atol=1e-4, rtol=0)
 
 
 def test_netvlad_sums_each_frames_residual_from_its_centres():
