@@ -1,10 +1,11 @@
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pytest
 
 from madle.evidence.calibration import Calibration, calibrate, conformal_half_width
-from madle.evidence.familiarity import Strangeness, learn_familiarity
+from madle.evidence.familiarity import WINDOW, Familiarity, Strangeness, learn_familiarity
 from madle.evidence.outcome import Outcome
 from madle.evidence.scale import PHQ8
 from madle.results.describe import describe_score
@@ -66,6 +67,16 @@ def test_an_interval_holds_in_the_worst_channel_that_gets_a_severity():
     assert (usable.expected_flags, calls.expected_flags, calls.accepted_flags) == ([], ["narrowband"], [])
     useless = calibrate(clean + through("microphone", 1.25) + through("telephone", 9, ["narrowband"]), "c")
     assert (useless.validated, useless.accepted_flags, useless.half_widths) == (True, [], [pytest.approx(1.25)])
+
+
+def test_strangeness_is_the_mean_product_of_two_different_remainders():
+    outlines = np.random.default_rng(0).normal(1, 2, (WINDOW + 5, 4)).astype("f4")
+    strangeness = Strangeness(Familiarity(np.zeros(4, "f4"), np.ones(4, "f4"), np.eye(1, 4, dtype="f4"), None))
+    for outline in outlines:
+        strangeness.add(outline)
+    windows = [outlines[first : first + WINDOW, 1:] for first in range(6)]
+    products = [one @ other / 4 for window in windows for one, other in combinations(window, 2)]
+    assert strangeness.value == pytest.approx(np.mean(products), rel=1e-4)
 
 
 def test_familiarity_allows_the_calibrations_own_variety_and_no_other():
