@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from madle.audio.grid import Floats
+from madle.evidence.calibration import FEWEST_ERRORS
 from madle.evidence.outcome import DURATIONS, Outcome, row_of
 
 DIRECTIONS = 60
@@ -19,7 +20,6 @@ WINDOW = 30  # segments
 OUTLINES = 2 * WINDOW  # of each recording, which a calibration needs
 FOLDS = 10
 FALSE_ALARMS = 0.05  # among the calibration's own recordings, each judged without its speaker's fold
-LEAST_SPEAKERS = 9
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +69,7 @@ class Strangeness:
 
 def learn_familiarity(outcomes: Sequence[Outcome], segment_seconds: int) -> Familiarity | None:
     speakers = sorted({outcome.speaker for outcome in outcomes})
-    if len(speakers) < LEAST_SPEAKERS:
+    if len(speakers) < FEWEST_ERRORS:
         return None
     ends = [seconds // segment_seconds for seconds in DURATIONS if seconds // segment_seconds <= OUTLINES]
     found = []
@@ -90,12 +90,18 @@ def _strangeness_at(ends: Sequence[int], outcome: Outcome, familiarity: Familiar
     return [values[min(end, len(values)) - 1] for end in ends]
 
 
+def deviations(rows: Floats) -> Floats:
+    """Each column's, to divide by. A floor keeps one that hardly varies from becoming huge."""
+    found = rows.std(0)
+    floored: Floats = np.maximum(found, 0.1 * np.median(found) + 1e-6)
+    return floored
+
+
 def _fit(outcomes: Sequence[Outcome]) -> Familiarity:
     from sklearn.utils.extmath import randomized_svd
 
     means = np.array([outcome.outlines.mean(0) for outcome in outcomes])
-    mean, deviation = means.mean(0), means.std(0)
-    scale = 1 / np.maximum(deviation, 0.1 * np.median(deviation) + 1e-6)
+    mean, scale = means.mean(0), np.reciprocal(deviations(means))
     count = min(DIRECTIONS, len(means) // 3, means.shape[1] // 8)
     directions = randomized_svd((means - mean) * scale, count, random_state=0)[2]
     return Familiarity(mean, scale, directions, np.zeros(0, np.float32))

@@ -6,6 +6,7 @@ import numpy as np
 
 from madle.audio.grid import Floats
 from madle.corpora.example import Example
+from madle.evidence.familiarity import deviations
 from madle.model.network import Network
 from madle.model.tally import Probe
 from madle.training.predict import summaries_of
@@ -29,8 +30,7 @@ def ridge(versions: Sequence[Floats], labels: Floats, speakers: Sequence[str], s
     from sklearn.model_selection import GroupKFold
 
     counts = [len(own) for own in versions]
-    scale = np.concatenate(versions).std(0)
-    scale = np.maximum(scale, 0.1 * np.median(scale) + 1e-6)
+    scale = deviations(np.concatenate(versions))
     stretched = np.concatenate([own.mean(0) + CHANNEL_WEIGHT * (own - own.mean(0)) for own in versions])
     start = start or Probe(np.zeros_like(scale), 0.0)
     x, y = stretched / scale, np.repeat(labels, counts) - (stretched @ start.weights + start.intercept)
