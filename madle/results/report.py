@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from jinja2 import Environment, FileSystemLoader
 
@@ -12,13 +12,29 @@ from madle.results.wording import INTENDED_USE
 from madle.support.files import ASSETS, write_text
 
 
+class About(NamedTuple):
+    """What a report says of its recording, and of how the speakers were separated. The fields are `score_file`'s."""
+
+    recording: str | None = None  # a file's name; None for a microphone
+    channel: int | str = "mix"
+    solo: bool = False
+    first: str | None = None
+    interviewer: str | Path | None = None
+    turns: str | Path | None = None
+
+
+def blank_report() -> str:
+    """A report with its slots unfilled, for the web page to fill."""
+    return ""
+
+
 def write_page(path: Path, template: str, **values: Any) -> None:
     pages = Environment(loader=FileSystemLoader(ASSETS), autoescape=True)
     page = pages.get_template(template).render(intended_use=INTENDED_USE, **values)
     write_text(path, page.encode(errors="replace").decode())  # a file's name may not be valid text
 
 
-def write_report(path: Path, messages: Sequence[Message], title: str) -> None:
+def write_report(path: Path, messages: Sequence[Message], title: str, about: About | None = None) -> None:
     """`messages` are a stream's, from `ready` on. Only the last model's count. The report says if they end early."""
     readies = [(place, message) for place, message in enumerate(messages) if message["type"] == "ready"]
     start, ready = readies[-1]
