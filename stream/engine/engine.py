@@ -29,8 +29,9 @@ from madle.results.types import Error, Result
 from madle.speakers.marks import Person
 from madle.speakers.voice_model import VoiceModel
 from madle.stream.engine.handle import Stream
-from madle.stream.engine.slots import Slots, choose_device
+from madle.stream.engine.slots import Slots
 from madle.support.batches import in_batches
+from madle.support.device import choose_device
 
 log = logging.getLogger("madle")
 

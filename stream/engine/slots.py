@@ -8,7 +8,6 @@ from torch import Tensor
 
 from madle.errors import MadleError
 from madle.kernels import Backend
-from madle.kernels.selfcheck import faulty_kernels
 from madle.model.banks import Banks, GrowingBanks, PooledBanks
 from madle.model.config import WIDTH
 from madle.model.memory import DYNAMIC_WIDTH
@@ -16,19 +15,10 @@ from madle.model.network import Network, Stepped
 from madle.model.reading import Reading
 from madle.model.state import State
 from madle.stream.engine.cuda_graphs import Replayed
+from madle.support.device import CPU
 from madle.support.export import Stage, exported
 
-CPU = torch.device("cpu")
 CPU_BATCH = 32  # more no longer fit a core's cache
-
-
-def choose_device(compute: str) -> torch.device:
-    if compute not in ("auto", "cpu", "cuda"):
-        raise MadleError(f"compute cannot be {compute!r}; choose auto, cpu or cuda")
-    has_cuda = compute != "cpu" and torch.cuda.is_available()
-    if compute == "cuda" and not has_cuda:
-        raise MadleError("PyTorch finds no CUDA device; use --compute cpu")
-    return torch.device("cuda" if has_cuda else "cpu")
 
 
 class Slots:
@@ -47,8 +37,6 @@ class Slots:
             raise MadleError(
                 f"a model with {', '.join(obstacles)} has no incremental step and cannot stream; use madle score"
             )
-        if device.type == "cuda" and backend != "torch" and (faulty := faulty_kernels(device)):
-            raise MadleError(f"the Triton kernel {faulty[0]} differs from its reference on this GPU; use --compute cpu")
         self.network = copy(network) if device == CPU else deepcopy(network).to(device)
         self.network.backend = backend
         self.best_batch = CPU_BATCH if device == CPU else capacity

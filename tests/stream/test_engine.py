@@ -12,7 +12,8 @@ from madle.model.network import Network
 from madle.model.reading import read
 from madle.stream.engine import Engine
 from madle.stream.engine.cuda_graphs import Replayed
-from madle.stream.engine.slots import Slots, choose_device
+from madle.stream.engine.slots import Slots
+from madle.support.device import choose_device
 from tests.speech import RATE, adult, conversation, s16
 from tests.streams import assert_same, whole_pass
 
