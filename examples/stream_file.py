@@ -1,6 +1,7 @@
 """Stream a recording to a madle server: python stream_file.py interview.wav [ws://host:port/v1/stream]"""
 
 import json
+import os
 import sys
 from socket import create_connection
 
@@ -11,7 +12,7 @@ url = sys.argv[2] if len(sys.argv) > 2 else "ws://127.0.0.1:8765/v1/stream"
 address = parse_uri(url)
 direct = create_connection((address.host, address.port))  # with a socket of our own, no proxy or redirect is followed
 with connect(url, sock=direct, max_queue=None, ping_interval=None) as socket, open(sys.argv[1], "rb") as audio:
-    socket.send(json.dumps({"type": "start", "encoding": "container"}))
+    socket.send(json.dumps({"type": "start", "encoding": "container", "token": os.environ.get("MADLE_TOKEN")}))
     while data := audio.read(32_000):
         socket.send(data)
     socket.send(json.dumps({"type": "end"}))

@@ -13,6 +13,7 @@ from click.core import ParameterSource
 from madle.commands import shell
 from madle.errors import MadleError
 from madle.support.files import ASSETS, check_output
+from madle.support.tokens import read_token
 
 WATCHING = ("url", "channel", "solo", "first", "interviewer", "as_json", "report", "label", "rescue_audio", "force")
 SERVING = ("host", "port", "workers", "max_streams", "allow_origin", "tls_cert", "tls_key", "grace")
@@ -91,7 +92,7 @@ def _list_devices(backend: str) -> None:
 
 
 def _serve(given: dict[str, Any]) -> None:
-    from madle.stream.server.options import ServerOptions, read_token
+    from madle.stream.server.options import ServerOptions
     from madle.stream.server.workers import run_server
 
     same = ("host", "port", "model", "voice_model", "compute", "workers", "tls_cert", "tls_key", "grace")
@@ -111,7 +112,6 @@ def _watch(mode: str, given: dict[str, Any]) -> None:
     from madle.stream.monitor.microphone import Microphone
     from madle.stream.monitor.monitor import Monitor, MonitorOptions
     from madle.stream.monitor.sources import Source, file_chunks
-    from madle.stream.server.options import read_token
 
     shell.at_most_one(model=given["model"], url=given["url"])
     shell.at_most_one(voice_model=given["voice_model"], url=given["url"])

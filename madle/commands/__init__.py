@@ -2,7 +2,7 @@
 
 import click
 
-from madle.commands import data, score, shell, studies, training, voices
+from madle.commands import data, score, shell, studies, token, training, voices
 
 
 @click.group(context_settings=shell.HELP)
@@ -22,6 +22,7 @@ for subcommand in (
     voices.train_voices,
     studies.ablate,
     studies.plot,
+    token.token,
 ):
     command.add_command(subcommand)
 

@@ -8,12 +8,13 @@ async with Client("ws://127.0.0.1:8765/v1/stream", sample_rate=16000) as client:
 """
 
 import asyncio
+import inspect
 import json
 import random
 import ssl
 import time
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 from typing import Any, Self, cast
 
@@ -24,6 +25,9 @@ from madle.errors import MadleError
 from madle.results.types import Message, Ready, Result
 from madle.speakers.marks import Who
 from madle.stream.server.protocol import PATH, WORTH_RETRYING, is_last
+from madle.support.tokens import read_token
+
+Token = str | Callable[[], str | Awaitable[str]]
 
 PACKET_BYTES = 2**16
 WINDOW_BYTES = 2**18  # so much is sent before the client waits for the server to have taken it
@@ -97,7 +101,10 @@ class _connect_directly(connect):
 
 
 class Client(Link):
-    """Keywords other than those named go into `start`: `sample_rate`, `channels`, `channel`, `first`, `token`.
+    """Keywords other than those named go into `start`: `sample_rate`, `channels`, `channel`, `first`.
+
+    `token` is MADLE_TOKEN unless given. A function is asked before each connection, since a token that expires in
+    mid-interview could not replay it.
 
     A server with another model brings a second `ready`. With `start_over`, its messages then begin at the
     interview's start, and otherwise where the old model's ended.
@@ -108,6 +115,7 @@ class Client(Link):
         url: str,
         encoding: str = "s16le",
         *,
+        token: Token | None = None,
         retry_seconds: float = 60.0,
         keepalive_seconds: float = 15.0,
         silence_seconds: float = 45.0,
@@ -117,6 +125,7 @@ class Client(Link):
     ) -> None:
         super().__init__(encoding, start)
         self._url, self._tls, self._start_over = url, tls, start_over
+        self._token = token or read_token()
         self.retry_seconds = retry_seconds
         self._keepalive_seconds, self._silence_seconds = keepalive_seconds, silence_seconds
         self._sent: list[str | bytes] = []
@@ -168,8 +177,18 @@ class Client(Link):
             return MadleError(f"no server at {self._url} for {failing_for:.0f} s ({self.problem})", "unreachable")
         return None
 
+    async def _current_token(self) -> str | None:
+        if not callable(self._token):
+            return self._token
+        try:
+            token = self._token()
+            return await asyncio.wait_for(token, self._silence_seconds) if inspect.isawaitable(token) else token
+        except Exception as cause:  # whatever gives tokens may be down for a while, as a server may
+            raise ConnectionError(f"no token could be had: {cause!r}") from cause
+
     async def _converse(self) -> None:
         """One connection. It asks for all messages, also those delivered before: they show that a replay advances."""
+        start = self._start | {"token": await self._current_token()}
         secure: dict[str, Any] = {"ssl": self._tls} if self._tls else {}
         # The library's own pings wait for room in the send buffer, which a dead peer never makes.
         connection = await _connect_directly(
@@ -184,7 +203,7 @@ class Client(Link):
                     if not deadline.expired():
                         deadline.reschedule(loop.time() + self._silence_seconds)
 
-                await connection.send(json.dumps(self._start))
+                await connection.send(json.dumps(start))
                 helpers = [asyncio.create_task(work(connection, alive)) for work in (self._send_all, self._probe)]
                 while not self._take(json.loads(await connection.recv())):
                     alive()

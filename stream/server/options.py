@@ -1,7 +1,6 @@
 """A server's settings, checked before anything slow is loaded."""
 
 import ipaddress
-import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,19 +14,6 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
-
-
-def read_token(file: Path | None) -> str | None:
-    """Never an argument, since other users can read a command line."""
-    if file is None:
-        return os.environ.get("MADLE_TOKEN", "").strip() or None
-    try:
-        token = file.read_text(encoding="utf-8-sig").strip()
-    except (OSError, UnicodeDecodeError):
-        raise MadleError(f"cannot read the token file {file}; it must be a text file") from None
-    if not token:
-        raise MadleError(f"the token file {file} is empty; write a secret into it")
-    return token
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,17 @@
 """The client's half of `/v1/stream` as a state machine with no I/O: messages in, checked events out."""
 
-import hmac
 import json
 import math
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, NotRequired
+
+from typing_extensions import TypedDict
 
 from madle.audio.grid import BLOCK_SECONDS
 from madle.audio.pcm import ENCODINGS, Channel, check_format
 from madle.errors import MadleError
 from madle.results.types import Message
 from madle.speakers.marks import PEOPLE, Person, Who
+from madle.support.tokens import check_token
 
 PATH = "/v1/stream"
 MAX_MESSAGE = 2**20
@@ -25,6 +27,33 @@ WORTH_RETRYING = ("shutting_down", "overloaded")
 def is_last(message: Message) -> bool:
     """Whether the server's message ends its stream. A `final` that was cut short still has its `error` to come."""
     return message["type"] == "error" or (message["type"] == "final" and not message.get("cut_short"))
+
+
+# What a client writes, for the schema. A null is the same as a field left out.
+class StartMessage(TypedDict):
+    type: Literal["start"]
+    encoding: Literal["s16le", "f32le", "mulaw", "alaw", "container"]
+    sample_rate: NotRequired[int | None]
+    channels: NotRequired[int | None]
+    channel: NotRequired[Channel | None]
+    first: NotRequired[Person | None]
+    track: NotRequired[int | None]
+    token: NotRequired[str | None]
+    from_seconds: NotRequired[float | None]
+    lead_seconds: NotRequired[float | None]
+
+
+class SpeakerMessage(TypedDict):
+    type: Literal["speaker"]
+    who: Who
+    at_seconds: NotRequired[float | None]
+
+
+class BareMessage(TypedDict):
+    type: Literal["keepalive", "end"]
+
+
+ClientMessage = StartMessage | SpeakerMessage | BareMessage
 
 
 class Start(NamedTuple):
@@ -65,7 +94,8 @@ class Protocol:
         if self.start is None:
             if kind != "start":
                 raise _bad('the first message must be {"type": "start", ...}')
-            self._authenticate(fields.get("token"))
+            if self._token:
+                check_token(fields.get("token"), self._token)
             self.start = _start(fields)
             return self.start
         if kind == "keepalive":
@@ -81,11 +111,6 @@ class Protocol:
                 raise _bad("a speaker mark in a container stream needs at_seconds")
             return Speaker(fields.get("who"), at_seconds)  # type: ignore[arg-type]  # Marks checks it
         raise _bad("start was already sent" if kind == "start" else "type must be start, speaker, keepalive or end")
-
-    def _authenticate(self, given: Any) -> None:
-        offered = given.encode(errors="replace") if isinstance(given, str) else b""
-        if self._token and not hmac.compare_digest(offered, self._token.encode()):
-            raise MadleError("the token is missing or wrong; send it in start (or set MADLE_TOKEN)", "unauthorized")
 
 
 def _bad(message: str) -> MadleError:

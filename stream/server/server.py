@@ -10,7 +10,6 @@ from collections.abc import AsyncIterator, Callable, MutableSequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from http import HTTPStatus
-from pathlib import Path
 from urllib.parse import urlsplit
 
 from websockets.asyncio.server import ServerConnection, broadcast, serve
@@ -25,20 +24,16 @@ from madle.stream.engine.runner import Runner
 from madle.stream.server.connection import Connection
 from madle.stream.server.metrics import Metrics
 from madle.stream.server.options import ServerOptions, is_loopback
+from madle.stream.server.pages import POLICY, TEXT, read_page, report_form
 from madle.stream.server.protocol import CLOSE_CODES, MAX_MESSAGE, PATH, is_last
+from madle.stream.server.schema import schema_text
 from madle.stream.server.session import Session
-from madle.support.files import ASSETS
 
 log = logging.getLogger("madle")
 # At debug level websockets logs every frame, with its token, audio or score.
 socket_log = logging.getLogger("madle.sockets")
 socket_log.setLevel(logging.CRITICAL)
 
-WEB = Path(__file__).parents[1] / "web"
-PAGES = {f"/{file.name}": file for file in [*WEB.glob("*.*"), *ASSETS.glob("view.*")]} | {"/": WEB / "index.html"}
-# Windows would take these from its registry, where .js is often text/plain.
-KINDS = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
-POLICY = "default-src 'self'; img-src data:; frame-ancestors 'none'"
 # A sender may upload everything before it reads. Four hours of messages are about 15 MB.
 MOST_UNSENT = 32 * 2**20
 encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
@@ -114,7 +109,7 @@ class Server:
         self._send_away()
         self.on_failure()
 
-    def _route(self, _: ServerConnection, request: Request) -> Response | None:
+    async def _route(self, _: ServerConnection, request: Request) -> Response | None:
         path = request.path.partition("?")[0]
         if path == PATH:
             try:
@@ -127,9 +122,13 @@ class Server:
         if path == "/healthz":
             return _response(503, b"draining\n") if self.draining else _response(200, b"ok\n")
         if path == "/metrics":
-            return _response(200, self.metrics.text(), "text/plain; version=0.0.4")
-        if page := PAGES.get(path):
-            return _response(200, page.read_bytes(), KINDS.get(page.suffix, "text/plain"))
+            return _response(200, self.metrics.text(), "text/plain; version=0.0.4; charset=utf-8")
+        if path == "/v1/schema.json":
+            return _response(200, await asyncio.to_thread(schema_text), "application/schema+json")
+        if path == "/report.html":  # as text, since it is a form for the page to fill and not one to show
+            return _response(200, await asyncio.to_thread(report_form))
+        if page := read_page(path):
+            return _response(200, *page)
         return _response(404, f"Not found. Streams go to {PATH}\n".encode())
 
     def _check_origin(self, headers: Headers) -> None:
@@ -218,9 +217,9 @@ class Server:
             self.metrics.backlog.set(backlog)
 
 
-def _response(status: int, body: bytes, kind: str = "text/plain") -> Response:
+def _response(status: int, body: bytes, kind: str = TEXT) -> Response:
     headers = {
-        "Content-Type": f"{kind}; charset=utf-8",
+        "Content-Type": kind,
         "Content-Length": str(len(body)),
         "Connection": "close",
         "Cache-Control": "no-store",

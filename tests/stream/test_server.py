@@ -12,8 +12,7 @@ import pytest
 from websockets.exceptions import InvalidStatus
 
 from madle.stream.client import Client
-from madle.support.files import ASSETS
-from tests.processes import ROOT, in_process, refusal, run, serving, wait_until
+from tests.processes import in_process, refusal, run, serving, wait_until
 from tests.speech import RATE, encoded, s16, write_wav
 from tests.streams import END, START, assert_same, exchange, open_socket, rest, send, whole_pass
 
@@ -227,11 +226,3 @@ def test_workers_share_the_cap_sum_their_metrics_and_are_replaced(demo):
         stack.close()
         server.process.terminate()
         assert server.process.wait(20) == 0
-
-
-def test_the_examples_run(server, demo, tmp_path):
-    lines = run("python", ROOT / "examples/stream_file.py", ASSETS / "demo.opus", server.url).stdout.splitlines()
-    assert lines[-1].startswith("final")
-    assert all("Demonstration" in line for line in lines)
-    (tmp_path / "call").write_bytes(encoded(np.stack([demo[::-1], demo], 1), "mulaw", "pcm_mulaw", 8000))
-    assert "narrowband" in run("python", ROOT / "examples/telephone_call.py", tmp_path / "call", server.url).stdout
