@@ -46,11 +46,10 @@ def check_token(offered: object, secret: str) -> None:
         return
     import jwt
 
+    key = jwt.Key.from_secret(secret, ALGORITHM)
     try:
         # `iat` says nothing of validity, and checking it would refuse a signer whose clock is a second ahead.
-        jwt.decode(
-            token, jwt.Key.from_secret(secret, ALGORITHM), [ALGORITHM], {"require": ["exp"], "verify_iat": False}
-        )
+        jwt.decode(token, key, [ALGORITHM], {"require": ["exp"], "verify_iat": False})
     except jwt.ExpiredSignatureError:
         raise MadleError("the token has expired; get a new one, and connect again", "unauthorized") from None
     except jwt.MissingRequiredClaimError:

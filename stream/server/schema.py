@@ -2,6 +2,7 @@
 
 import json
 from functools import cache
+from typing import Any
 
 from madle.results.types import Message
 from madle.stream.server.protocol import PATH, ClientMessage
@@ -12,8 +13,8 @@ def schema_text() -> bytes:
     """Fields that it does not name are allowed, so that a later server's messages still satisfy it."""
     from pydantic import TypeAdapter  # slow to import, and most servers are never asked
 
-    sides = {"ClientMessage": TypeAdapter(ClientMessage), "ServerMessage": TypeAdapter(Message)}  # type: ignore[var-annotated]
-    unions, shared = TypeAdapter.json_schemas([(name, "validation", side) for name, side in sides.items()])
+    sides: dict[str, Any] = {"ClientMessage": ClientMessage, "ServerMessage": Message}
+    unions, shared = TypeAdapter.json_schemas([(name, "validation", TypeAdapter(side)) for name, side in sides.items()])
     schema = {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": f"A text message of madle's {PATH}",
