@@ -1,22 +1,28 @@
-"""All the arithmetic of the front end, for the blocks of many streams at once. It holds no stream's state."""
+"""All the arithmetic of the front end, for the blocks of many streams at once. It holds no stream's state.
+
+It has three modules of fixed shapes: the detector, the describer and the voice encoder. Between them it picks the
+blocks that need the next. A GPU replays each module as a CUDA graph. A CPU runs the same modules with their layers in
+ONNX Runtime, and their FFTs, which are slow there, in PyTorch.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
-import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from madle.audio.blocks import NOTHING
 from madle.audio.grid import BLOCK, BLOCK_CELLS, CELL, CELL_FRAMES, CONTEXT, MEL_BANDS, Floats
-from madle.listening.detector import QUIETEST_RMS, SPEECH_OFF, WIDTH, Detector, recent_levels
-from madle.listening.pitch import Pitch
-from madle.listening.quality import clipped_cells
-from madle.listening.spectra import FILTER_BANK, frame_power
+from madle.listening.describer import Describer
+from madle.listening.detector import QUIETEST_RMS, SPEECH_OFF, WIDTH, Detector
 from madle.speakers.voice_model import VoiceModel, with_block
 from madle.speakers.voiceprint import VoiceEncoder
-from madle.support.export import exported
+from madle.support.device import CPU
+from madle.support.export import Stage, exported, with_methods
+from madle.support.graphs import GPU_BATCH, replayed
+
+BATCH_BLOCKS = 48  # more no longer fit a core's cache
 
 
 class Sound(NamedTuple):
@@ -53,57 +59,38 @@ class Analysis(NamedTuple):
     state: AnalyserState
 
 
-class Describer(nn.Module):
-    """The fields of a `Sound`."""
-
-    filter_bank: Tensor
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.pitch = Pitch()
-        self.register_buffer("filter_bank", FILTER_BANK)
-
-    def spectra(self, blocks: Tensor) -> tuple[Tensor, Tensor]:
-        """[N, CONTEXT + BLOCK] -> the power spectra of the frames, and of the cells."""
-        return frame_power(blocks), self.pitch.spectra(cells_of(blocks))
-
-    def forward(self, frame_spectra: Tensor, cell_spectra: Tensor) -> tuple[Tensor, Tensor]:
-        return F.linear(frame_spectra, self.filter_bank), self.pitch(cell_spectra)
-
-
-def cells_of(blocks: Tensor) -> Tensor:
-    """[..., CONTEXT + BLOCK] -> [..., 8, 640]"""
-    return blocks[..., CONTEXT:].unfold(-1, CELL, CELL)
-
-
 class Analyser:
     """`voices` gives the prints. It is the bundled encoder unless another is given."""
 
-    def __init__(self, voices: VoiceEncoder | VoiceModel | None = None) -> None:
-        self._detector, self._describer = Detector(), Describer()
-        self._detect = exported(self._detector, "forward", self._detector_example, batch_axes=2)
-        self._describe = exported(self._describer, "forward", self._describer_example)
+    def __init__(
+        self,
+        voices: VoiceEncoder | VoiceModel | None = None,
+        device: torch.device = CPU,
+        detector: Detector | None = None,
+    ) -> None:
+        self.best_batch = BATCH_BLOCKS if device == CPU else GPU_BATCH
         self._voice_model = voices if isinstance(voices, VoiceModel) else None
-        if not isinstance(voices, VoiceModel):
-            self._encode = exported(voices or VoiceEncoder.load(), "forward", self._encoder_example)
+        encoder = voices if isinstance(voices, VoiceEncoder) else VoiceEncoder.load()
+        modules = (detector or Detector(), Describer(), encoder)
+        if device == CPU:
+            self._detect, self._describe, self._encode = _on_cpu(*modules)
+        else:
+            self._detect, self._describe, self._encode = (replayed(module, device) for module in modules)
 
     @torch.inference_mode()
     def __call__(
         self, audio: Sequence[Sequence[Floats]], states: Sequence[AnalyserState], printed: Sequence[bool] | None = None
     ) -> list[Analysis]:
         """Equally many blocks of each stream, from `BlockCutter.take`. `printed` says of each if it needs a print."""
-        raw = torch.from_numpy(np.array(audio))
-        centred = raw - raw.mean(-1, keepdim=True)  # some microphones add a constant
-        rms = torch.linalg.vector_norm(cells_of(centred), dim=-1) * CELL**-0.5
-
-        levels = recent_levels(rms.amax(-1), torch.tensor([state.level for state in states]))
-        memory = torch.from_numpy(np.array([state.detector_memory for state in states]))
-        speech, memory = self._detect(self._detector.spectra(centred), levels, memory)
+        raw = np.array(audio)
+        level = np.array([state.level for state in states], np.float32)
+        memory = np.array([state.detector_memory for state in states])
+        centred, speech, power, level, memory = _run(self._detect, raw, level, memory)
         printed = printed or [True] * len(speech)
-        sounds, prints = self._sounds(raw.flatten(0, 1), centred.flatten(0, 1), speech, printed)
+        sounds, prints = self._sounds(raw.reshape(centred.shape), centred, speech, printed)
 
-        blocks = list(map(Block, speech.tolist(), rms.square().flatten(0, 1).tolist(), sounds, prints))
-        after = map(AnalyserState, levels[:, -1].tolist(), memory.numpy(), (state.recent_speech for state in states))
+        blocks = list(map(Block, speech.tolist(), power.tolist(), sounds, prints))
+        after = map(AnalyserState, level.tolist(), memory, (state.recent_speech for state in states))
         count = len(audio[0])
         streams = [slice(first, first + count) for first in range(0, len(blocks), count)]
         analyses = [Analysis(blocks[own], state) for own, state in zip(streams, after, strict=True)]
@@ -112,37 +99,52 @@ class Analyser:
         return analyses
 
     def _sounds(
-        self, raw: Tensor, centred: Tensor, speech: Tensor, printed: Sequence[bool]
+        self, raw: Floats, centred: Floats, speech: Floats, printed: Sequence[bool]
     ) -> tuple[list[Sound | None], list[Floats | None]]:
         sounds: list[Sound | None] = [None] * len(speech)
         prints: list[Floats | None] = [None] * len(speech)
-        active = (speech.amax(1) >= SPEECH_OFF).nonzero()[:, 0]
-        places: list[int] = active.tolist()
+        places: list[int] = np.flatnonzero(speech.max(1) >= SPEECH_OFF).tolist()
         if not places:
             return sounds, prints
-        raw, centred, speech = (tensor.index_select(0, active) for tensor in (raw, centred, speech))
-        mel, hertz = self._describe(*self._describer.spectra(centred))
-        by_cell = mel.numpy().reshape(-1, BLOCK_CELLS, CELL_FRAMES, MEL_BANDS)
-        found = map(Sound, cells_of(centred).numpy(), by_cell, hertz.tolist(), clipped_cells(cells_of(raw)).tolist())
-        for place, sound in zip(places, found, strict=True):
+        raw, centred, speech = _rows(places, raw, centred, speech)
+        mel, hertz, clipped = _run(self._describe, raw, centred)
+        samples = centred[:, CONTEXT:].reshape(-1, BLOCK_CELLS, CELL)
+        by_cell = mel.reshape(-1, BLOCK_CELLS, CELL_FRAMES, MEL_BANDS)
+        for place, sound in zip(places, map(Sound, samples, by_cell, hertz.tolist(), clipped.tolist()), strict=True):
             sounds[place] = sound
 
         rows = [row for row, place in enumerate(places) if printed[place]]
         if rows and not self._voice_model:
-            chosen = (mel, speech) if len(rows) == len(places) else (mel[rows], speech[rows])
-            for row, own in zip(rows, self._encode(*chosen)[0].numpy(), strict=True):
+            [found] = _run(self._encode, *_rows(rows, mel, speech))
+            for row, own in zip(rows, found, strict=True):
                 prints[places[row]] = own
         return sounds, prints
 
-    def _detector_example(self, size: int) -> list[Tensor]:
-        spectra = self._detector.spectra(_tones(size * size).unflatten(0, (size, size)))
+
+def _run(stage: Stage, *inputs: Floats) -> list[Floats]:
+    return [result.cpu().numpy() for result in stage(*map(torch.from_numpy, inputs))]
+
+
+def _rows(chosen: list[int], *arrays: Floats) -> Sequence[Floats]:
+    return arrays if len(chosen) == len(arrays[0]) else [array[chosen] for array in arrays]
+
+
+def _on_cpu(detector: Detector, describer: Describer, encoder: VoiceEncoder) -> tuple[Stage, Stage, Stage]:
+    def for_detector(size: int) -> list[Tensor]:
+        spectra = detector.spectra(_tones(size * size).unflatten(0, (size, size)))
         return [spectra, torch.ones(size, size), torch.zeros(size, 2, WIDTH)]
 
-    def _describer_example(self, size: int) -> list[Tensor]:
-        return list(self._describer.spectra(_tones(size)))
+    def for_describer(size: int) -> list[Tensor]:
+        return list(describer.spectra(_tones(size)))
 
-    def _encoder_example(self, size: int) -> list[Tensor]:
-        return [self._describer(*self._describer_example(size))[0], torch.ones(size, BLOCK_CELLS)]
+    def for_encoder(size: int) -> list[Tensor]:
+        return [describer.mel_and_pitch(*for_describer(size))[0], torch.ones(size, BLOCK_CELLS)]
+
+    return (
+        with_methods(detector, cells=exported(detector, "cells", for_detector, batch_axes=2)).forward,
+        with_methods(describer, mel_and_pitch=exported(describer, "mel_and_pitch", for_describer)).forward,
+        exported(encoder, "forward", for_encoder),
+    )
 
 
 def _with_prints(model: VoiceModel, analysis: Analysis, printed: Sequence[bool]) -> Analysis:

@@ -1,17 +1,19 @@
 """Speech detection with the weights of Silero VAD, arranged for batches.
 
 Silero reads 512 samples at a time, so it takes ten steps in a block. Its STFT is a convolution, which we
-replace by an FFT. Its four convolutions see at most four positions, so each is one matrix. Only its
+replace by an FFT. Its four convolutions see at most four positions, so each output is one product. Only its
 LSTM is sequential.
 """
 
+from collections.abc import Mapping
 from importlib.metadata import distribution
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from madle.audio.grid import BLOCK, BLOCK_CELLS, BLOCK_SECONDS, CELL, CONTEXT
-from madle.listening.spectra import power_of
+from madle.listening.spectra import cells_of, power_of
 
 STEP = 512
 STEPS = BLOCK // STEP
@@ -28,6 +30,14 @@ QUIETEST_RMS = 1e-4
 LEVEL_DECAY = 10 ** (-1 * BLOCK_SECONDS / 20)  # 1 dB a second
 
 
+class Detection(NamedTuple):
+    centred: Tensor  # [streams * blocks, CONTEXT + BLOCK]
+    speech: Tensor  # each cell's probability, [streams * blocks, 8]
+    power: Tensor  # each cell's mean square
+    level: Tensor  # after the last block, [streams]
+    memory: Tensor
+
+
 def recent_levels(loudest: Tensor, before: Tensor) -> Tensor:
     """Each block's level: its loudest cell's RMS, or the decayed level before it if that is more.
 
@@ -38,19 +48,44 @@ def recent_levels(loudest: Tensor, before: Tensor) -> Tensor:
     return undecayed.cummax(1).values * decay
 
 
+def silero_weights() -> dict[str, Tensor]:
+    from safetensors.torch import load_file
+
+    # Not imported, because importing silero_vad changes torch's thread count.
+    return load_file(str(distribution("silero-vad").locate_file("silero_vad/data/silero_vad_16k.safetensors")))
+
+
+class Convolution(nn.Module):
+    """Kernel 3 and padding 1, on rows that hold a few positions one after another. No padding is multiplied."""
+
+    def __init__(self, weight: Tensor, bias: Tensor, positions: int, stride: int) -> None:
+        super().__init__()
+        channels = weight.shape[1]
+        self.columns, self.outputs = [], nn.ModuleList()
+        for centre in range(0, positions, stride):
+            first, end = max(0, centre - 1), min(positions, centre + 2)
+            taps = weight[..., first - centre + 1 : end - centre + 1]
+            self.columns.append(slice(first * channels, end * channels))
+            self.outputs.append(_linear(taps.mT.flatten(1), bias.clone()))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.cat(
+            [own(x[:, columns]).relu() for own, columns in zip(self.outputs, self.columns, strict=True)], 1
+        )
+
+
 class Detector(nn.Module):
     window: Tensor
     to_cells: Tensor
 
-    def __init__(self) -> None:
-        from safetensors.torch import load_file
-
+    def __init__(self, weights: Mapping[str, Tensor] | None = None) -> None:
         super().__init__()
-        # Not imported, because importing silero_vad changes torch's thread count.
-        weights = load_file(str(distribution("silero-vad").locate_file("silero_vad/data/silero_vad_16k.safetensors")))
-        self.layers = nn.ModuleList(
-            _as_linear(weights[f"conv{number}.weight"], weights[f"conv{number}.bias"], positions, stride)
-            for number, (positions, stride) in enumerate(CONVOLUTIONS, 1)
+        weights = weights or silero_weights()
+        self.layers = nn.Sequential(
+            *(
+                Convolution(weights[f"conv{number}.weight"], weights[f"conv{number}.bias"], positions, stride)
+                for number, (positions, stride) in enumerate(CONVOLUTIONS, 1)
+            )
         )
         self.lstm = nn.LSTM(WIDTH, WIDTH, batch_first=True, device="meta")
         names = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
@@ -74,26 +109,23 @@ class Detector(nn.Module):
         [streams, blocks, 10, 4, 129], [streams, blocks], [streams, 2, 128]
         """
         x = spectra.sqrt().flatten(2) * (TARGET_RMS / levels)[..., None]
-        x = x.reshape(-1, FRAMES * BINS)
-        for layer in self.layers:
-            x = layer(x).relu()
+        x = self.layers(x.reshape(-1, FRAMES * BINS))
         hidden, cell = memory.transpose(0, 1).contiguous().split(1)
         states, (hidden, cell) = self.lstm(x.reshape(spectra.shape[0], -1, WIDTH), (hidden, cell))
         return self.output(states.relu())[..., 0].sigmoid(), torch.cat([hidden, cell]).transpose(0, 1)
 
-    def forward(self, spectra: Tensor, levels: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
+    def cells(self, spectra: Tensor, levels: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
         """As `steps`, but the probability of speech in each cell: [streams * blocks, 8]."""
         probabilities, memory = self.steps(spectra, levels, memory)
         return probabilities.reshape(-1, STEPS) @ self.to_cells, memory
 
-
-def _as_linear(weight: Tensor, bias: Tensor, positions: int, stride: int) -> nn.Linear:
-    """A convolution (kernel 3, padding 1) as a linear map between position-major vectors."""
-    centres = range(0, positions, stride)
-    padded = weight.new_zeros(len(centres), weight.shape[0], positions + 2, weight.shape[1])
-    for output, centre in enumerate(centres):
-        padded[output, :, centre : centre + 3] = weight.transpose(1, 2)
-    return _linear(padded[:, :, 1:-1].flatten(2).flatten(0, 1), bias.repeat(len(centres)))
+    def forward(self, blocks: Tensor, level: Tensor, memory: Tensor) -> Detection:
+        """[streams, blocks, CONTEXT + BLOCK] as they were recorded, and each stream's state before them."""
+        centred = blocks - blocks.mean(-1, keepdim=True)  # some microphones add a constant
+        rms = torch.linalg.vector_norm(cells_of(centred), dim=-1) * CELL**-0.5
+        levels = recent_levels(rms.amax(-1), level)
+        speech, memory = self.cells(self.spectra(centred), levels, memory)
+        return Detection(centred.flatten(0, 1), speech, rms.square().flatten(0, 1), levels[:, -1], memory)
 
 
 def _linear(weight: Tensor, bias: Tensor) -> nn.Linear:

@@ -10,12 +10,10 @@ from functools import cache
 from pathlib import Path
 
 from madle.audio.grid import Floats
-from madle.listening.analyser import Analyser, Analysis
+from madle.listening.analyser import BATCH_BLOCKS, Analyser, Analysis
 from madle.listening.listener import Listener, Update
 from madle.speakers.voice_model import VoiceModel
 from madle.support.batches import in_batches
-
-BATCH_BLOCKS = 48  # more no longer fit a core's cache
 
 
 @cache
@@ -40,7 +38,7 @@ def advance(analyser: Analyser, shares: Mapping[Listener, int]) -> dict[Listener
 
     results: dict[Listener, list[Update] | Exception] = {}
     for length, listeners in by_length.items():
-        for listener, analysis in in_batches(analyse, listeners, BATCH_BLOCKS // max(1, length)):
+        for listener, analysis in in_batches(analyse, listeners, max(1, analyser.best_batch // max(1, length))):
             try:
                 results[listener] = analysis if isinstance(analysis, Exception) else listener.hear(analysis)
             except Exception as cause:

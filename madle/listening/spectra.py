@@ -4,10 +4,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from madle.audio.grid import HOP, MEL_BANDS, MEL_WINDOW, SAMPLE_RATE, Floats
+from madle.audio.grid import CELL, CONTEXT, HOP, MEL_BANDS, MEL_WINDOW, SAMPLE_RATE, Floats
 
 LOWEST_HZ, HIGHEST_HZ = 50.0, 7600.0  # resamplers and codecs disagree above that
 FLOOR = 1e-5  # of the mean band power of speech: 50 dB down
+
+
+def cells_of(blocks: Tensor) -> Tensor:
+    """[..., CONTEXT + BLOCK] -> [..., 8, 640]"""
+    return blocks[..., CONTEXT:].unfold(-1, CELL, CELL)
 
 
 def power_of(spectrum: Tensor) -> Tensor:
@@ -36,6 +41,6 @@ FILTER_BANK = filter_bank(BAND_EDGES)
 WINDOW = torch.hann_window(MEL_WINDOW)
 
 
-def frame_power(samples: Tensor) -> Tensor:
-    """[..., samples] -> [..., frames, 201], with a window of 25 ms every 10 ms."""
-    return power_of(torch.fft.rfft(samples.unfold(-1, MEL_WINDOW, HOP) * WINDOW.to(samples.device)))
+def frame_power(samples: Tensor, window: Tensor = WINDOW) -> Tensor:
+    """[..., samples] -> [..., frames, 201], with a window of 25 ms every 10 ms. Off the CPU, bring `window`."""
+    return power_of(torch.fft.rfft(samples.unfold(-1, MEL_WINDOW, HOP) * window))

@@ -12,6 +12,7 @@ from madle.kernels import Backend, cosine_topk
 from madle.kernels.reference import top_k
 from madle.model.config import WIDTH, ModelConfig
 from madle.model.memory import fill_places
+from madle.model.state import with_slots
 
 GROWTH = 256  # rows
 
@@ -33,6 +34,9 @@ class Banks(ABC):
         age = (newest[:, None] - places) % self.size
         return Recall(rows, similarity, seen[:, None] - age)
 
+    def reserve(self, slots: int) -> None:  # noqa: B027
+        """Make room for so many slots, if that is not done stream by stream."""
+
     @abstractmethod
     def wipe(self, slot: int) -> None: ...
 
@@ -46,10 +50,13 @@ class Banks(ABC):
 class PooledBanks(Banks):
     """One tensor for all slots, as the Triton kernel and CUDA graphs need."""
 
-    def __init__(self, config: ModelConfig, slots: int, device: torch.device, backend: Backend) -> None:
+    def __init__(self, config: ModelConfig, device: torch.device, backend: Backend) -> None:
         super().__init__(config)
-        self.rows = torch.zeros(slots, self.size, WIDTH, device=device)
+        self.rows = torch.zeros(0, self.size, WIDTH, device=device)
         self._backend: Backend = backend
+
+    def reserve(self, slots: int) -> None:
+        self.rows = with_slots(self.rows, slots)
 
     def wipe(self, slot: int) -> None:
         self.rows[slot] = 0

@@ -35,15 +35,14 @@ class State:
     @classmethod
     def zeros(cls, config: ModelConfig, slots: int, device: torch.device) -> Self:
         window = (slots, HEADS, EARLIER, DYNAMIC_WIDTH // HEADS)
-        with device:
-            return cls(
-                seen=torch.zeros(slots, dtype=torch.int64),
-                hidden=torch.zeros(slots, config.layers, WIDTH),
-                embedding=torch.zeros(slots, WIDTH),
-                keys=torch.zeros(window),
-                values=torch.zeros(window),
-                token_sum=torch.zeros(slots, DYNAMIC_WIDTH),
-            )
+        return cls(
+            seen=torch.zeros(slots, dtype=torch.int64, device=device),
+            hidden=torch.zeros(slots, config.layers, WIDTH, device=device),
+            embedding=torch.zeros(slots, WIDTH, device=device),
+            keys=torch.zeros(window, device=device),
+            values=torch.zeros(window, device=device),
+            token_sum=torch.zeros(slots, DYNAMIC_WIDTH, device=device),
+        )
 
     def tensors(self) -> list[Tensor]:
         return list(vars(self).values())
@@ -52,9 +51,8 @@ class State:
         """A copy of these slots."""
         return State(*(tensor.index_select(0, slots) for tensor in self.tensors()))
 
-    def doubled(self) -> "State":
-        """With as many empty slots again."""
-        return State(*(torch.cat([tensor, torch.zeros_like(tensor)]) for tensor in self.tensors()))
+    def with_slots(self, slots: int) -> "State":
+        return State(*(with_slots(tensor, slots) for tensor in self.tensors()))
 
     def apply(self, slots: Tensor, change: Change) -> None:
         seen = self.seen[slots]
@@ -71,3 +69,10 @@ class State:
     def wipe(self, slot: int) -> None:
         for tensor in self.tensors():
             tensor[slot] = 0
+
+
+def with_slots(tensor: Tensor, slots: int) -> Tensor:
+    """A copy with empty slots added, up to so many."""
+    larger = tensor.new_zeros(max(slots, len(tensor)), *tensor.shape[1:])
+    larger[: len(tensor)].copy_(tensor)
+    return larger

@@ -8,6 +8,8 @@ import io
 import json
 import warnings
 from collections.abc import Callable, Sequence
+from copy import copy
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -15,6 +17,7 @@ from torch import Tensor, nn
 from madle.support.cache import code_digest, key_of, remembered
 
 Stage = Callable[..., Sequence[Tensor]]
+Module = TypeVar("Module", bound=nn.Module)
 
 OPSET = 17
 
@@ -48,6 +51,13 @@ def exported(
     shapes = [tensor.shape for tensor in (*weights.values(), *examples(2))]
     key = key_of(code_digest(), torch.__version__, type(module).__name__, method, shapes, settings)
     return _session(remembered("exports", key, lambda: _export(stage, examples, batch_axes)), weights)
+
+
+def with_methods(module: Module, **methods: Callable[..., object]) -> Module:
+    """A module that shares this one's weights, and calls these in place of its own methods."""
+    altered = copy(module)
+    vars(altered).update(methods)
+    return altered
 
 
 @torch.no_grad()

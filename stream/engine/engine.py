@@ -18,9 +18,9 @@ from madle.audio.pcm import PcmDecoder, check_format
 from madle.checkpoint import Checkpoint
 from madle.errors import MadleError
 from madle.kernels import Backend
-from madle.listening.analyser import Analyser
+from madle.listening.analyser import BATCH_BLOCKS, Analyser
 from madle.listening.listener import Listener, Update
-from madle.listening.pipeline import BATCH_BLOCKS, advance
+from madle.listening.pipeline import advance
 from madle.listening.segments import Segment
 from madle.model.reading import Reading
 from madle.results import messages
@@ -71,12 +71,14 @@ class Engine:
         compute: str = "auto",
         backend: Backend = "auto",
         voice_model: str | Path | None = None,
+        analyser: Analyser | None = None,
     ) -> None:
+        device = choose_device(compute)
         self.model = model if isinstance(model, Checkpoint) else Checkpoint.load(model)
         self.max_streams = max_streams
-        self.slots = Slots(self.model.network, max_streams, self.model.feature_shape, choose_device(compute), backend)
-        self.model.extractor.prepare()
-        self.analyser = Analyser(VoiceModel(voice_model) if voice_model else None)
+        self.slots = Slots(self.model.network, max_streams, self.model.feature_shape, device, backend)
+        self.extract = self.model.extractor.on(device)
+        self.analyser = analyser or Analyser(VoiceModel(voice_model) if voice_model else None, device)
         self.streams: set[Stream] = set()
         self.on_wake: Callable[[], None] = lambda: None
         self.on_batch: Callable[[int], None] = lambda size: None
@@ -173,7 +175,7 @@ class Engine:
 
     def _extract(self, chosen: list[Work]) -> None:
         def extract(batch: Sequence[tuple[Work, Segment]]) -> Sequence[Tensor]:
-            return self.model.extractor.features([segment for _, segment in batch]).unbind()
+            return self.extract([segment for _, segment in batch]).unbind()
 
         segments = [(work, update.segment) for work in chosen for update in work.updates if update.segment]
         for (work, _), features in in_batches(extract, segments, self.slots.best_batch):

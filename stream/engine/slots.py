@@ -14,9 +14,9 @@ from madle.model.memory import DYNAMIC_WIDTH
 from madle.model.network import Network, Stepped
 from madle.model.reading import Reading
 from madle.model.state import State
-from madle.stream.engine.cuda_graphs import Replayed
 from madle.support.device import CPU
 from madle.support.export import Stage, exported
+from madle.support.graphs import GPU_BATCH, Replayed
 
 CPU_BATCH = 32  # more no longer fit a core's cache
 
@@ -39,47 +39,55 @@ class Slots:
             )
         self.network = copy(network) if device == CPU else deepcopy(network).to(device)
         self.network.backend = backend
-        self.best_batch = CPU_BATCH if device == CPU else capacity
-        self._device = device
-        self._free = list(reversed(range(capacity)))
+        self.best_batch = CPU_BATCH if device == CPU else GPU_BATCH
+        self._device, self._capacity = device, capacity
+        self._free = list(range(capacity, 0, -1))  # slot 0 takes the zeros that fill a graph's batch
 
-        # Graphs and kernels need fixed addresses, so they reserve every slot, and one more for padding.
-        is_reserved = device != CPU or backend == "triton"
-        self.state = State.zeros(network.config, capacity + 1 if is_reserved else 1, device)
-        self.banks: Banks = (
-            PooledBanks(network.config, capacity + 1, device, backend) if is_reserved else GrowingBanks(network.config)
-        )
-
+        self.state = State.zeros(network.config, 0, device)
+        is_pooled = device != CPU or backend == "triton"
+        self.banks: Banks = PooledBanks(network.config, device, backend) if is_pooled else GrowingBanks(network.config)
         self._run: Stage = self.step_tensors
+        self._replays = backend == "auto" and device != CPU
         if backend == "auto" and device == CPU:
             _export_layers(self.network, feature_shape)
-        elif backend == "auto":
-            padding = [torch.tensor([capacity], device=device), torch.zeros(1, *feature_shape, device=device)]
-            self._run = Replayed(self.step_tensors, padding, capacity)
+        self.reserve(1)
+        if self._replays:  # Triton compiles for each size, which would later hold up live streams
+            for power in range(min(2 * capacity - 1, GPU_BATCH).bit_length()):
+                self._run(torch.zeros(2**power, dtype=torch.int64), torch.zeros(2**power, *feature_shape))
 
     @property
     def free(self) -> int:
         return len(self._free)
 
-    @torch.inference_mode()
     def acquire(self) -> int:
-        slot = self._free.pop()
-        if slot == len(self.state.seen):  # new slots are handed out in rising order
-            self.state = self.state.doubled()
-        return slot
+        """The slot last released, or else the lowest. Its memory is taken when it is first stepped."""
+        return self._free.pop()
 
     @torch.inference_mode()
     def release(self, slot: int) -> None:
         """Nothing of one stream is left for the next."""
-        self.state.wipe(slot)
-        self.banks.wipe(slot)
+        if slot < len(self.state.seen):
+            self.state.wipe(slot)
+            self.banks.wipe(slot)
         self._free.append(slot)
+
+    @torch.inference_mode()
+    def reserve(self, slot: int) -> None:
+        """Hold memory for all slots up to this one. It grows by half at a time, since each move is a copy."""
+        if slot < len(self.state.seen):
+            return
+        slots = 1 + min(slot + slot // 2, self._capacity)
+        if self._replays:  # graphs hold the old addresses; new ones are captured as they are needed
+            self._run = Replayed(self.step_tensors, self._device)
+        self.banks.reserve(slots)
+        self.state = self.state.with_slots(slots)
 
     @torch.inference_mode()
     def step(self, slots: Sequence[int], features: Sequence[Tensor]) -> list[Reading]:
         """One segment's features for each of these different slots."""
+        self.reserve(max(slots))
         summaries, *outputs = self._run(
-            torch.tensor(slots, device=self._device), torch.stack(list(features)).to(self._device)
+            torch.tensor(slots).to(self._device), torch.stack(list(features)).to(self._device)
         )
         return list(map(Reading, summaries.cpu().numpy(), *(output.tolist() for output in outputs)))
 

@@ -11,9 +11,9 @@ from madle.errors import MadleError
 from madle.model.network import Network
 from madle.model.reading import read
 from madle.stream.engine import Engine
-from madle.stream.engine.cuda_graphs import Replayed
 from madle.stream.engine.slots import Slots
 from madle.support.device import choose_device
+from madle.support.graphs import Replayed
 from tests.speech import RATE, adult, conversation, s16
 from tests.streams import assert_same, whole_pass
 
@@ -108,10 +108,11 @@ def test_the_engine_runs_through_the_triton_kernels(bundled, demo):
 
 def test_padding_a_graphs_batch_changes_no_stream(bundled):
     plain, padded = (Slots(with_bank(bundled, 8).network, 5, (100, 80), DEVICE, "triton") for _ in range(2))
-    filler = [torch.tensor([5], device=DEVICE), torch.zeros(1, 100, 80, device=DEVICE)]
-    replayed = Replayed(padded.step_tensors, filler, 5)
+    plain.reserve(5)
+    padded.reserve(5)
+    replayed = Replayed(padded.step_tensors, DEVICE)
     with torch.inference_mode():
-        for slots in ([0, 1, 2, 3, 4], [4, 0, 2], [1], [3, 2, 1]):
+        for slots in ([5, 1, 2, 3, 4], [4, 5, 2], [1], [3, 2, 1]):
             inputs = torch.tensor(slots, device=DEVICE), torch.randn(len(slots), 100, 80, device=DEVICE)
             torch.testing.assert_close(tuple(replayed(*inputs)), tuple(plain.step_tensors(*inputs)), atol=1e-3, rtol=0)
 

@@ -2,14 +2,17 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from madle.audio.grid import Floats
 from madle.listening.segments import Segment
+from madle.support.device import CPU
+from madle.support.graphs import replayed
 
 
 class Extractor(nn.Module, ABC):
@@ -24,8 +27,24 @@ class Extractor(nn.Module, ABC):
         """Do now whatever would slow the first call."""
 
     @abstractmethod
+    def inputs(self, segments: Sequence[Segment]) -> list[Tensor]:
+        """What `forward` takes. The first axis of each is the segment."""
+
+    @abstractmethod
+    def forward(self, *inputs: Tensor) -> Tensor:
+        """[segments, rows, width], in fixed shapes on any device. No segment's features depend on another's."""
+
     def features(self, segments: Sequence[Segment]) -> Tensor:
-        """[len(segments), rows, width]. No segment's features depend on another's."""
+        """`forward` on the CPU, in the quickest way."""
+        return self(*self.inputs(segments))
+
+    def on(self, device: torch.device) -> Callable[[Sequence[Segment]], Tensor]:
+        """`features`, ready to be computed on that device, and left there."""
+        if device == CPU:
+            self.prepare()
+            return self.features
+        replay = replayed(self, device)
+        return lambda segments: replay(*self.inputs(segments))[0]
 
     def outline(self, summary: Floats) -> Floats:
         """The part of an encoder's summary [..., values] that best tells unfamiliar audio."""

@@ -19,8 +19,12 @@ SHARPNESS = 0.1  # of the first assignments to clusters
 class LogMel(Extractor):
     name, width, rows_a_second = "netvlad", MEL_BANDS, 100
 
-    def features(self, segments: Sequence[Segment]) -> Tensor:
-        return torch.from_numpy(np.array([segment.log_mel() for segment in segments]))
+    def inputs(self, segments: Sequence[Segment]) -> list[Tensor]:
+        return [torch.from_numpy(np.array([segment.log_mel() for segment in segments]))]
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        """The front end has made the spectra already."""
+        return inputs[0]
 
 
 class NetVlad(Encoder):

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 
 from madle.audio.grid import CELL_FRAMES, MEL_WINDOW, SAMPLE_RATE, Floats
 from madle.listening.segments import Segment
-from madle.listening.spectra import band_edges, filter_bank, frame_power
+from madle.listening.spectra import WINDOW, band_edges, filter_bank, frame_power
 from madle.model.encoders.base import Extractor
 from madle.model.encoders.timing import TIMING_WIDTH, WINDOW_CELLS, pauses_of, timing, windows
 from madle.support.export import Stage, exported
@@ -70,6 +70,8 @@ class Layer(nn.Module):
 class Whisper(Extractor):
     rows_a_second = 1
     stored_as = np.float16
+    _filter_bank: Tensor
+    _window: Tensor
 
     def __init__(self, name: str, shape: WhisperShape) -> None:
         super().__init__()
@@ -79,20 +81,30 @@ class Whisper(Extractor):
         self.conv2 = nn.Conv1d(shape.d_model, shape.d_model, 3, stride=2, padding=1)
         self.positions = nn.Parameter(torch.empty(POSITIONS, shape.d_model))
         self.layers = nn.ModuleList(Layer(shape) for _ in range(shape.encoder_layers))
-        self._filter_bank = filter_bank(band_edges(shape.num_mel_bins, 0, SAMPLE_RATE / 2))
+        bank = filter_bank(band_edges(shape.num_mel_bins, 0, SAMPLE_RATE / 2))
+        self.register_buffer("_filter_bank", bank, persistent=False)
+        self.register_buffer("_window", WINDOW, persistent=False)
 
     def extra_repr(self) -> str:
         return str(self.shape)
 
-    def features(self, segments: Sequence[Segment]) -> Tensor:
+    def inputs(self, segments: Sequence[Segment]) -> list[Tensor]:
+        """Each second's window, [segments, seconds, 20480], and its timing."""
         sounds, timings = [], []
         for segment in segments:
             pauses = pauses_of(segment)
             sounds.append(windows(segment, pauses) * np.float32((SPEECH_LEVEL / segment.level) ** 0.5))
             timings.append(timing(pauses))
-        batches = torch.from_numpy(np.concatenate(sounds)).split(BATCH_WINDOWS)
-        heard = torch.cat([self._statistics(self.log_mel(batch))[0] for batch in batches])
-        return torch.cat([heard, torch.from_numpy(np.concatenate(timings))], 1).view(len(segments), -1, self.width)
+        return [torch.from_numpy(np.array(sounds)), torch.from_numpy(np.array(timings))]
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        sounds, timings = inputs
+        return _beside(self.statistics(self.log_mel(sounds.flatten(0, 1))), timings)
+
+    def features(self, segments: Sequence[Segment]) -> Tensor:
+        sounds, timings = self.inputs(segments)
+        batches = sounds.flatten(0, 1).split(BATCH_WINDOWS)
+        return _beside(torch.cat([self._statistics(self.log_mel(batch))[0] for batch in batches]), timings)
 
     def outline(self, summary: Floats) -> Floats:
         """The last layer's mean and deviation, which follow the language more, and the room less, than the others'."""
@@ -105,7 +117,7 @@ class Whisper(Extractor):
     def log_mel(self, samples: Tensor) -> Tensor:
         """Whisper's own input: [N, 20480] -> [N, bands, 128], down to 80 dB under each window's peak."""
         padded = F.pad(samples, (MEL_WINDOW // 2, MEL_WINDOW // 2), mode="reflect")
-        mel = F.linear(frame_power(padded)[:, :FRAMES], self._filter_bank).clamp(min=1e-10).log10()
+        mel = F.linear(frame_power(padded, self._window)[:, :FRAMES], self._filter_bank).clamp(min=1e-10).log10()
         mel = mel.maximum(mel.amax((1, 2), keepdim=True) - 8)
         return ((mel + 4) / 4).mT.contiguous()
 
@@ -133,3 +145,7 @@ class Whisper(Extractor):
             return [torch.rand(size, self.shape.num_mel_bins, FRAMES)]
 
         return exported(self, "statistics", examples, vars(self.shape))
+
+
+def _beside(heard: Tensor, timings: Tensor) -> Tensor:
+    return torch.cat([heard.unflatten(0, timings.shape[:2]), timings], -1)
