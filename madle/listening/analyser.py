@@ -22,7 +22,7 @@ from madle.support.device import CPU
 from madle.support.export import Stage, exported, with_methods
 from madle.support.graphs import GPU_BATCH, replayed
 
-BATCH_BLOCKS = 48  # more no longer fit a core's cache
+CPU_BLOCKS = 48  # more no longer fit a core's cache
 
 
 class Sound(NamedTuple):
@@ -68,7 +68,7 @@ class Analyser:
         device: torch.device = CPU,
         detector: Detector | None = None,
     ) -> None:
-        self.best_batch = BATCH_BLOCKS if device == CPU else GPU_BATCH
+        self.best_batch = CPU_BLOCKS if device == CPU else GPU_BATCH
         self._voice_model = voices if isinstance(voices, VoiceModel) else None
         encoder = voices if isinstance(voices, VoiceEncoder) else VoiceEncoder.load()
         modules = (detector or Detector(), Describer(), encoder)

@@ -10,10 +10,12 @@ from functools import cache
 from pathlib import Path
 
 from madle.audio.grid import Floats
-from madle.listening.analyser import BATCH_BLOCKS, Analyser, Analysis
+from madle.listening.analyser import CPU_BLOCKS, Analyser, Analysis
 from madle.listening.listener import Listener, Update
 from madle.speakers.voice_model import VoiceModel
 from madle.support.batches import in_batches
+
+BATCH_BLOCKS = CPU_BLOCKS  # of one recording at a time
 
 
 @cache

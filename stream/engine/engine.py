@@ -18,9 +18,9 @@ from madle.audio.pcm import PcmDecoder, check_format
 from madle.checkpoint import Checkpoint
 from madle.errors import MadleError
 from madle.kernels import Backend
-from madle.listening.analyser import BATCH_BLOCKS, Analyser
+from madle.listening.analyser import Analyser
 from madle.listening.listener import Listener, Update
-from madle.listening.pipeline import advance
+from madle.listening.pipeline import BATCH_BLOCKS, advance
 from madle.listening.segments import Segment
 from madle.model.reading import Reading
 from madle.results import messages

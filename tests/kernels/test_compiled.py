@@ -20,4 +20,4 @@ def test_kernels_compile_for_sm80_and_sm90_without_spills(tmp_path):
 def test_the_gpu_benchmark_runs_at_tiny_sizes_and_writes_its_table(tmp_path):
     table = tmp_path / "gpu.md"
     run("python", "-m", "pytest", "-q", "benches/test_gpu.py", "--tiny", "--table", table, cwd=ROOT)
-    assert all(name in table.read_text() for name in ("cosine_topk", "diff_encode", "whole step"))
+    assert all(name in table.read_text() for name in ("cosine_topk", "diff_encode", "whole step", "one engine"))

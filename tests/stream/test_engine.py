@@ -128,7 +128,7 @@ def test_a_message_comes_for_every_second_and_an_estimate_for_every_segment(bund
 def test_an_exception_ends_its_stream_alone(bundled, demo, stage, caplog):
     engine = Engine(bundled, max_streams=2, compute="cpu")
     good, bad = engine.open(RATE), engine.open(RATE)
-    owner, name = (engine, "analyser") if stage == "analyser" else (engine.slots.network, "score")
+    owner, name = (engine.analyser, "_detect") if stage == "analyser" else (engine.slots.network, "score")
     original, alone, secret = getattr(owner, name), [], "7.43"
 
     def failing(batch, *rest):
