@@ -40,17 +40,19 @@ def exported(
     examples: Callable[[int], Sequence[Tensor]],
     settings: object = None,
     batch_axes: int = 1,
+    eight_bit: Sequence[str] = (),
 ) -> Stage:
     """`module.method` on one thread. It may not branch on values, and always gives a sequence of tensors.
 
     `examples(size)` makes realistic inputs whose first `batch_axes` axes may have that size, and whose other
     axes are fixed. `settings` are whatever shapes the graph besides the code and the shapes of the weights.
+    The linear layers within the submodules that `eight_bit` names multiply in 8 bits: see `eight_bit.py`.
     """
     stage = Method(module, method).eval()
     weights = stage.state_dict()
     shapes = [tensor.shape for tensor in (*weights.values(), *examples(2))]
-    key = key_of(code_digest(), torch.__version__, type(module).__name__, method, shapes, settings)
-    return _session(remembered("exports", key, lambda: _export(stage, examples, batch_axes)), weights)
+    key = key_of(code_digest(), torch.__version__, type(module).__name__, method, shapes, settings, eight_bit)
+    return _session(remembered("exports", key, lambda: _export(stage, examples, batch_axes, eight_bit)), weights)
 
 
 def with_methods(module: Module, **methods: Callable[..., object]) -> Module:
@@ -61,9 +63,13 @@ def with_methods(module: Module, **methods: Callable[..., object]) -> Module:
 
 
 @torch.no_grad()
-def _export(stage: Method, examples: Callable[[int], Sequence[Tensor]], batch_axes: int) -> bytes:
+def _export(
+    stage: Method, examples: Callable[[int], Sequence[Tensor]], batch_axes: int, eight_bit: Sequence[str]
+) -> bytes:
     """A line of JSON with the names of the weights, then the graph."""
     import onnx
+
+    from madle.support.eight_bit import round_products
 
     inputs, weights, file = tuple(examples(2)), stage.state_dict(), io.BytesIO()
     names = [f"input{place}" for place in range(len(inputs))]
@@ -90,10 +96,14 @@ def _export(stage: Method, examples: Callable[[int], Sequence[Tensor]], batch_ax
         constant = model.graph.initializer.add(name=value.name, dims=weights[value.name].shape)
         constant.data_type, constant.data_location = value.type.tensor_type.elem_type, onnx.TensorProto.EXTERNAL
         constant.external_data.add(key="location", value=value.name)
-    entry: bytes = json.dumps([value.name for value in used]).encode() + b"\n" + model.SerializeToString()
+    header = json.dumps([value.name for value in used]).encode() + b"\n"
 
     other_size = examples(3)
-    torch.testing.assert_close(_session(entry, weights)(*other_size), stage(*other_size), atol=2e-3, rtol=1e-3)
+    found = _session(header + model.SerializeToString(), weights)(*other_size)
+    torch.testing.assert_close(found, stage(*other_size), atol=2e-3, rtol=1e-3)
+    if eight_bit:
+        round_products(model, [f"owner.{name}." for name in eight_bit])
+    entry: bytes = header + model.SerializeToString()
     return entry
 
 

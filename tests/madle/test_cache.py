@@ -67,6 +67,21 @@ def test_a_damaged_export_is_made_again_and_no_cache_is_needed(cache, monkeypatc
     assert_exports(InPlace(4, 4))
 
 
+@pytest.mark.parametrize("bias", [True, False])
+def test_eight_bit_products_are_close_and_do_not_depend_on_the_batch(cache, bias):
+    torch.manual_seed(0)
+    module = torch.nn.Sequential(torch.nn.Linear(4, 64), torch.nn.Linear(64, 32, bias)).requires_grad_(False)
+    module[1].weight[0] = 1  # with large inputs, this would overflow a sum in 16 bits
+    module[0].bias += 5
+    stage = exported(module, "forward", examples, eight_bit=["1"])
+    x = torch.randn(9, 4) * torch.logspace(0, 4, 9)[:, None]
+    [found], expected = stage(x), module(x)
+    error = (found - expected).norm(dim=1) / expected.norm(dim=1)
+    assert error.min() > 1e-5
+    assert error.max() < 0.02
+    torch.testing.assert_close(stage(x[:1])[0], found[:1])
+
+
 def test_an_export_that_differs_from_pytorch_is_refused(cache):
     with pytest.raises(AssertionError, match="not close"):
         exported(Branching(4, 4), "forward", examples)
