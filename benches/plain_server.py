@@ -40,7 +40,7 @@ async def handle(socket):
                 power, speech = (FILTER_BANK @ spectrum.abs().square()).T, speech[16000:]
                 [reading] = state.step([0], [(power / power.mean() + FLOOR).log()])
                 await socket.send(
-                    json.dumps({"type": "estimate", "audio_seconds": position / 16000, "phq8": reading.score})
+                    json.dumps({"type": "estimate", "audio_seconds": position / 16000, "phq8": reading.scores[0]})
                 )
 
 

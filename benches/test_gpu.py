@@ -150,11 +150,11 @@ def test_whole_step(benchmark, report, step_size):
     streams, history = step_size
     network = Network.untrained(ModelConfig(bank_size=4096 if CUDA else 8)).eval()
     mel = torch.randn(streams, 6, 100, 80)
-    expected = network(mel[-2:])[:, 0]
+    expected = network(mel[-2:])[:, 0, 0]
     slots = Slots(network, streams, (100, 80), DEVICE, "auto" if CUDA else "triton")
     for segment in mel.unbind(1):
         readings = slots.step(range(1, streams + 1), segment.unbind())
-    assert [reading.score for reading in readings[-2:]] == pytest.approx(expected.tolist(), abs=0.05)
+    assert [reading.scores[0] for reading in readings[-2:]] == pytest.approx(expected.tolist(), abs=0.05)
 
     slots.banks.rows[:, :history] = torch.randn(history, 256, device=DEVICE)
     inputs = torch.arange(1, streams + 1, device=DEVICE), mel[:, 0].contiguous().to(DEVICE)

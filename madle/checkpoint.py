@@ -15,7 +15,7 @@ from madle.audio.grid import FrontEndConfig
 from madle.errors import MadleError
 from madle.evidence.calibration import Calibration
 from madle.evidence.familiarity import Familiarity
-from madle.evidence.scale import Scale
+from madle.evidence.scale import PHQ8, Scale, lead_of
 from madle.model.config import ModelConfig
 from madle.model.encoders.base import Extractor
 from madle.model.encoders.netvlad import LogMel
@@ -24,7 +24,7 @@ from madle.model.network import Network
 from madle.model.tally import Probe
 from madle.support.files import ASSETS, replacing
 
-FORMAT = 2
+FORMAT = 3
 BUNDLED = ASSETS / "demonstration.safetensors"
 
 Module = TypeVar("Module", bound=nn.Module)
@@ -34,7 +34,7 @@ Module = TypeVar("Module", bound=nn.Module)
 class Checkpoint:
     network: Network
     front_end: FrontEndConfig = field(default_factory=FrontEndConfig)
-    calibration: Calibration = field(default_factory=Calibration)
+    calibrations: list[Calibration] = field(default_factory=lambda: [Calibration()])  # one for each row of the head
     card: dict[str, Any] = field(default_factory=dict)
     # Digests of the audio that the weights, and the calibration, have met.
     trained_on: list[str] = field(default_factory=list)
@@ -46,8 +46,17 @@ class Checkpoint:
     format: int = FORMAT  # of the file that it was read from
 
     @property
-    def scale(self) -> Scale:
-        return self.calibration.scale
+    def scales(self) -> list[Scale]:
+        return [calibration.scale for calibration in self.calibrations]
+
+    @property
+    def targets(self) -> list[str]:
+        return [scale.name for scale in self.scales]
+
+    @property
+    def calibration(self) -> Calibration:
+        """That of PHQ-8, or else of the first target."""
+        return self.calibrations[self.targets.index(lead_of(self.targets))]
 
     @property
     def feature_shape(self) -> tuple[int, int]:
@@ -66,7 +75,7 @@ class Checkpoint:
             "model": asdict(self.network.config),
             "whisper": asdict(self.extractor.shape) if isinstance(self.extractor, Whisper) else None,
             "front_end": asdict(self.front_end),
-            "calibration": asdict(self.calibration),
+            "calibrations": [asdict(calibration) for calibration in self.calibrations],
         }
         self.id = hashlib.sha256(f"{_checksum(tensors)} {behaviour}".encode()).hexdigest()[:12]
         self.format = FORMAT
@@ -84,7 +93,10 @@ class Checkpoint:
         if not path.is_file():
             raise MadleError(f"there is no model file {path}; check the path, or make one with madle train")
         try:
-            return _assembled(*_checked_content(path))
+            fields, tensors = _checked_content(path)
+            if fields["format"] < 3:
+                _name_the_only_target(fields, tensors)
+            return _assembled(fields, tensors)
         except (SafetensorError, OSError, KeyError, TypeError, ValueError, RuntimeError) as error:
             raise MadleError(f"{path} is not a whole madle checkpoint; give a file that madle train wrote") from error
 
@@ -110,19 +122,27 @@ def _checked_content(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
     }
 
 
+def _name_the_only_target(fields: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+    """Formats 1 and 2 know only PHQ-8. Format 1 also has no pretrained extractor, probe or familiarity."""
+    fields["calibrations"] = [{**fields["calibration"], "scale": asdict(PHQ8), "visits": None}]
+    if "baselines" in fields["card"]:
+        fields["card"]["baselines"] = {PHQ8.name: fields["card"]["baselines"]}
+    for name in {"label_centre", "label_scale", "probe.weights", "probe.intercept"} & set(tensors):
+        tensors[name] = tensors[name][None]
+
+
 def _assembled(fields: dict[str, Any], tensors: dict[str, Tensor]) -> Checkpoint:
-    """Format 1 is format 2 without a pretrained extractor, a probe or familiarity."""
     frozen, probe, familiarity = (_take(tensors, prefix) for prefix in ("extractor", "probe", "familiarity"))
     config = ModelConfig(**fields["model"])
     with torch.device("meta"):  # random weights would take longer to draw than these to read
         extractor = Whisper(config.encoder, WhisperShape(**fields["whisper"])) if config.is_pretrained else LogMel()
-        network = Network(config, extractor.width)
+        network = Network(config, extractor.width, len(fields["calibrations"]))
     return Checkpoint(
         network=_with_weights(network, tensors),
         front_end=FrontEndConfig(**fields["front_end"]),
-        calibration=Calibration(**fields["calibration"]),
+        calibrations=[Calibration.from_json(own) for own in fields["calibrations"]],
         extractor=_with_weights(extractor, frozen),
-        probe=Probe(probe["weights"].numpy(), probe["intercept"].item()) if probe else None,
+        probe=Probe(probe["weights"].numpy(), probe["intercept"].numpy()) if probe else None,
         familiarity=Familiarity(**{name: value.numpy() for name, value in familiarity.items()})
         if familiarity
         else None,

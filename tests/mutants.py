@@ -25,7 +25,7 @@ MUTANTS = [
     Mutant("madle/model/memory.py", ">= filled[", "> filled[", FORMAT_1),
     Mutant("madle/model/state.py", "(seen - 1) % EARLIER", "seen % EARLIER", MODEL),
     Mutant("madle/model/banks.py", "seen[:, None] - age", "0 * age", FORMAT_1),
-    Mutant("madle/model/tally.py", "(1 - share) * self._network_score", "share * self._network_score", MODEL),
+    Mutant("madle/model/tally.py", "(1 - share) * score", "share * score", MODEL),
     Mutant("madle/results/narrator.py", "self._spans[segment]", "self._spans[0]", FORMAT_1),
     Mutant("madle/listening/segments.py", "LEVEL_SEGMENTS = 30", "LEVEL_SEGMENTS = 3", FORMAT_1),
     Mutant("madle/listening/listener.py", "SPEECH_OFF if self._is_speaking else SPEECH_ON", "SPEECH_ON", FORMAT_1),
@@ -33,13 +33,16 @@ MUTANTS = [
     Mutant("madle/listening/pitch.py", "SHORTEST_LAG = float(LAGS[1])", "SHORTEST_LAG = float(LAGS[0])", FORMAT_1),
     Mutant("madle/listening/detector.py", "steps[..., -MARGIN - 1 : -1]", "steps[..., -MARGIN:]", FRONT_END),
     Mutant(
-        "madle/evidence/calibration.py", "(len(residuals) + 1) * COVERAGE", "len(residuals) * COVERAGE", CALIBRATION
+        "madle/evidence/calibration.py",
+        "(len(set(speakers)) + 1) * COVERAGE",
+        "len(set(speakers)) * COVERAGE",
+        CALIBRATION,
     ),
     Mutant("madle/evidence/calibration.py", "max(measured, default", "min(measured, default", CALIBRATION),
-    Mutant("madle/evidence/calibration.py", "self.least_gain > 0", "self.most_gain > 0", CALIBRATION),
+    Mutant("madle/evidence/verdict.py", "self.least_gain > 0", "self.most_gain > 0", CALIBRATION),
     Mutant("madle/evidence/familiarity.py", "self._sum) - self._squares)", "self._sum) + self._squares)", CALIBRATION),
     Mutant("madle/results/narrator.py", "SEVERITY_SECONDS and not flags", "SEVERITY_SECONDS", CALIBRATION),
-    Mutant("stream/server/protocol.py", "if self._token and not hmac", "if not self._token and not hmac", PROTOCOL),
+    Mutant("madle/support/tokens.py", "if hmac.compare_digest", "if not hmac.compare_digest", PROTOCOL),
     Mutant("stream/server/protocol.py", "if self.ended:", "if False:", PROTOCOL),
     Mutant("stream/server/session.py", '["audio_seconds"] <=', '["audio_seconds"] <', PROTOCOL),
 ]

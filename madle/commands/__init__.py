@@ -2,7 +2,7 @@
 
 import click
 
-from madle.commands import data, score, shell, studies, token, training, voices
+from madle.commands import data, evaluation, info, score, shell, studies, token, training, voices
 
 
 @click.group(context_settings=shell.HELP)
@@ -14,11 +14,11 @@ def command() -> None:
 for subcommand in (
     score.score,
     voices.turns,
-    score.info,
+    info.info,
     data.corpus,
     training.train,
-    training.evaluate,
-    training.calibrate,
+    evaluation.evaluate,
+    evaluation.calibrate,
     voices.train_voices,
     studies.ablate,
     studies.plot,

@@ -11,7 +11,8 @@ import click
 from madle.commands import shell
 from madle.commands.data import print_notes
 from madle.errors import MadleError
-from madle.results.describe import as_cell, describe_score
+from madle.results.describe import as_cell, describe_scores
+from madle.results.types import Target
 from madle.results.wording import HINTS
 from madle.support.files import check_output
 
@@ -89,7 +90,7 @@ def score(
             table.writerow(_row(result))
             sys.stdout.flush()  # a kill must not lose the rows that are done
         else:
-            click.echo(json.dumps(result) if as_json else f"{path}: {_words(result)}")
+            click.echo(json.dumps(result) if as_json else f"{path}: {_words(result, ready['model']['targets'])}")
         if report and history:  # after the score, which a full disk must not lose
             from madle.results.report import write_report
 
@@ -110,68 +111,11 @@ def _row(result: dict[str, Any]) -> dict[str, Any]:
     return {name: as_cell(value) for name, value in row.items()}
 
 
-def _words(result: dict[str, Any]) -> str:
+def _words(result: dict[str, Any], targets: list[Target]) -> str:
     if "error" in result:
         return "error, not scored"
-    if result["phq8"] is None:
+    if result["reason"]:
         return f"no estimate. {result['reason']}"
-    sentences = [f"{describe_score(result)} from {result['speech_seconds']:.0f} s of speech."]
+    sentences = [f"{describe_scores(result, targets)} from {result['speech_seconds']:.0f} s of speech."]
     sentences += [f"{result['notice']}."] if result["notice"] else []
     return " ".join([*sentences, *(HINTS[flag] for flag in result["quality"])])
-
-
-@click.command()
-@shell.model_option
-@click.option("--json", "as_json", is_flag=True)
-@click.option("--seconds", type=click.IntRange(10, 14400), default=60, help="The speech to count FLOPs for.")
-def info(model: Path | None, as_json: bool, seconds: int) -> None:
-    """Show a model's evidence, card and size."""
-    from madle.checkpoint import Checkpoint
-    from madle.evidence.outcome import DURATIONS
-    from madle.results import messages
-    from madle.studies.cost import count_cost
-
-    checkpoint = Checkpoint.load(model)
-    calibration, card = checkpoint.calibration, checkpoint.card
-    cost = count_cost(checkpoint, seconds)
-    intervals = [
-        {"speech_seconds": duration, "speakers": count, "half_width": round(half, 2)}
-        for duration, count, half in zip(DURATIONS, calibration.speakers, calibration.half_widths, strict=False)
-    ]
-    summary = messages.ready(checkpoint)["model"]
-    audio = {
-        "encoder": checkpoint.extractor.name,
-        "accepted_flags": calibration.accepted_flags,
-        "flags_unfamiliar": checkpoint.familiarity is not None,
-    }
-    obstacles = checkpoint.network.config.streaming_obstacles()
-    if as_json:
-        settings = {"model": vars(checkpoint.network.config), "front_end": vars(checkpoint.front_end)}
-        facts = {
-            **summary,
-            "format": checkpoint.format,
-            **audio,
-            **cost,
-            "streams": not obstacles,
-            **settings,
-            "intervals": intervals,
-        }
-        return click.echo(json.dumps({**facts, "card": card}))
-    lines = {
-        "Model": f"{checkpoint.id} (format {checkpoint.format})",
-        "Encoder": checkpoint.extractor.name,
-        "Evidence": summary["evidence"],
-        "Trained on": "{corpus}: {speakers} speakers, {speech_hours} h of speech".format(**card) if card else "unknown",
-        "Terms": card.get("terms", "unknown"),
-        "Scale": card.get("scale", "unknown"),
-        "Intervals": "; ".join(
-            "±{half_width} from {speech_seconds} s (n = {speakers})".format(**row) for row in intervals
-        ),
-        "Accepts": ", ".join(calibration.accepted_flags) or "no flagged audio",
-        "Unfamiliar": "audio is flagged" if checkpoint.familiarity else "audio is not flagged; see madle calibrate",
-        "Parameters": f"{cost['parameters']:,}",
-        "FLOPs": f"{cost['flops'] / 1e9:.2f} G for one pass over {seconds} s of speech",
-        "Streams": f"no ({', '.join(obstacles)})" if obstacles else "yes",
-    }
-    for name, text in lines.items():
-        click.echo(f"{name:11s} {text or 'none'}")

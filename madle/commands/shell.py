@@ -25,6 +25,12 @@ voice_model_option = click.option(
     "--voice-model", metavar="FILE|HUB_ID", help="Tell voices apart with an ONNX model of WeSpeaker or 3D-Speaker."
 )
 interviewer_option = click.option("--interviewer", type=EXISTING_FILE, help="About 10 s of the interviewer alone.")
+compute_option = click.option(
+    "--compute",
+    type=click.Choice(["auto", "cpu", "cuda"]),
+    default="auto",
+    help="auto takes a GPU that passes a check.",
+)
 report_option = click.option("--report", type=FILE, help="Write a one-page HTML report.")
 label_option = click.option("--label", help="The report's title.")
 

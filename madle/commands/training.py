@@ -1,35 +1,27 @@
-"""`madle train`, `eval` and `calibrate`."""
+"""`madle train`."""
 
-import json
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from madle.commands import shell
-from madle.commands.data import corpus_argument, tell_notes
+from madle.commands.data import column_option, corpus_argument, target_option, tell_notes
+from madle.commands.evaluation import TRAINING_SPLITS, by_option, new_speakers_option, out_option, unseen_examples
 from madle.errors import MadleError
-from madle.support.files import check_output, write_text
+from madle.support.files import check_output
 
 if TYPE_CHECKING:
     from madle.checkpoint import Checkpoint
-    from madle.corpora.example import Example
-    from madle.corpora.records import Corpus
     from madle.model.encoders.base import Extractor
     from madle.training.recipe import Recipe
 
-TRAINING_SPLITS = ("train", "dev")
-
-out_option = click.option("--out", type=shell.FILE, required=True, help="The file to write.")
 seed_option = click.option("--seed", type=click.IntRange(0, 2**31), default=0)
 recipe_option = click.option(
     "--recipe", type=click.Choice(["default", "mel", "paper"]), help="default needs a download; mel none."
 )
 set_option = click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="Override a setting.")
-split_option = click.option("--split", type=click.Choice(["train", "dev", "test", "all"]), help="Use this split.")
-new_speakers_option = click.option(
-    "--new-speakers", is_flag=True, help="These are other people, even where an id equals a training speaker's."
-)
 
 
 def parse_settings(settings: tuple[str, ...]) -> dict[str, str]:
@@ -56,157 +48,87 @@ def fetch_encoder(recipe: "Recipe") -> tuple["Recipe", "Extractor"]:
 @click.command()
 @corpus_argument
 @out_option
+@column_option
+@target_option
 @recipe_option
 @set_option
+@click.option("--hold-out", metavar="COLUMN", help="Cross-validate by leaving out one group, a site say, at a time.")
+@by_option
+@click.option("--report", type=shell.FILE, help="Write the cross-validation as an HTML report to attach to a paper.")
 @click.option("--from", "earlier", type=shell.EXISTING_FILE, help="Adapt this checkpoint to the corpus.")
 @new_speakers_option
 @seed_option
 @click.option("--name", help="The corpus's name, for the model's card.")
 @click.option("--terms", help="Its source and terms of use.")
-@click.option("--scale", help="What its scores are, if not PHQ-8.")
+@click.option("--scale", help="What its scores are, if the targets' names do not say it all.")
+@shell.compute_option
 @shell.force_option
 def train(
     path: Path,
     out: Path,
+    columns: tuple[str, ...],
+    targets: tuple[str, ...],
     recipe: str | None,
     settings: tuple[str, ...],
+    hold_out: str | None,
+    by: tuple[str, ...],
+    report: Path | None,
     earlier: Path | None,
     new_speakers: bool,
     seed: int,
+    compute: str,
     force: bool,
     **card: str,
 ) -> None:
     """Train and calibrate a model. Run the same command again to resume it."""
     from madle.corpora import read_corpus
-
-    check_output(out, force)
-    chosen = None if earlier else make_recipe(recipe, settings)  # a mistake is named before torch is imported
-    corpus = read_corpus(path)
-    vars(corpus).update({name: text for name, text in card.items() if text})
-
-    from madle.checkpoint import Checkpoint
-    from madle.corpora.features import load_examples
-    from madle.training.jobs import Start
+    from madle.corpora.columns import layout_for
+    from madle.corpora.groups import check_hold_out, heading_of
     from madle.training.recipe import adapting
-    from madle.training.tables import measures_text
-    from madle.training.train import train as train_model
-
-    start = None
-    if chosen:
-        chosen, extractor = fetch_encoder(chosen)
-        examples = load_examples(corpus, chosen.front_end, TRAINING_SPLITS, extractor, chosen.copies_needed)
-    else:
-        assert earlier is not None
-        base = Checkpoint.load(earlier)
-        chosen, extractor = adapting(base, recipe, parse_settings(settings)), base.extractor
-        examples, _ = _unseen(base, corpus, [TRAINING_SPLITS], new_speakers, chosen.copies_needed)
-        start = Start(earlier, base.id)
-    tell_notes(corpus, ("noticed", "left out") if start else ("left out",))
-    model = train_model(corpus, examples, chosen, extractor, seed, out, start)
-    if model.card["cross_validation"]:
-        click.echo(f"Cross-validation\n\n{measures_text(model.card['cross_validation'])}")
-    click.echo(f"{model.calibration.evidence}\nWrote {out}")
-
-
-def _unseen(
-    model: "Checkpoint", corpus: "Corpus", choices: list[tuple[str, ...]], new_speakers: bool, copies: int = 0
-) -> tuple[list["Example"], str]:
-    """The unseen speakers of the first choice of splits that has any."""
-    from madle.corpora.features import load_examples, with_copies
-    from madle.training.evaluate import unseen
-
-    refusal = MadleError(f"{corpus.name} has no usable recordings in that split; see why with madle corpus")
-    for splits in choices:
-        if examples := load_examples(corpus, model.front_end, splits, model.extractor):
-            try:
-                examples = unseen(model, corpus, examples, by_id=not new_speakers)
-            except MadleError as error:
-                refusal = error
-            else:
-                return with_copies(examples, model.front_end, model.extractor, copies), "+".join(splits)
-    raise refusal
-
-
-def splits_named(split: str) -> tuple[str, ...]:
-    return ("train", "dev", "test") if split == "all" else (split,)
-
-
-@click.command("eval")
-@corpus_argument
-@shell.model_option
-@split_option
-@new_speakers_option
-@click.option("--json", "as_json", is_flag=True, help="Print JSON in place of tables.")
-@click.option("--out", type=shell.FILE, help="Write the JSON to a file.")
-@click.option("--report", type=shell.FILE, help="Write a one-page HTML report with plots.")
-@shell.force_option
-def evaluate(
-    path: Path,
-    model: Path | None,
-    split: str | None,
-    new_speakers: bool,
-    as_json: bool,
-    out: Path | None,
-    report: Path | None,
-    force: bool,
-) -> None:
-    """Measure a model on the test split, or on all unseen speakers if there is none."""
-    from madle.corpora import read_corpus
 
     for output in filter(None, (out, report)):
         check_output(output, force)
-    corpus = read_corpus(path)
+    base = _loaded(earlier) if earlier else None  # without one, a mistake is named before torch is imported
+    chosen = adapting(base, recipe, parse_settings(settings)) if base else make_recipe(recipe, settings)
+    if (report or by or hold_out) and not chosen.folds:
+        raise MadleError("--report, --by and --hold-out are about cross-validation, so folds cannot be 0")
+    corpus = read_corpus(path, layout_for(columns, targets, None if targets else base))
+    vars(corpus).update({name: text for name, text in card.items() if text})
+    headings = list(dict.fromkeys(heading_of(corpus, column) for column in filter(None, (hold_out, *by))))
+    if hold_out:
+        check_hold_out([own for own in corpus.recordings if own.split in TRAINING_SPLITS], headings[0])
 
-    from madle.checkpoint import Checkpoint
-    from madle.training.evaluate import evaluate as evaluate_model
+    from madle.corpora.features import load_examples
+    from madle.corpora.flow import CROSS_VALIDATION
+    from madle.results.messages import evidence_of
+    from madle.support.device import choose_device
+    from madle.training.evaluate import evaluation
+    from madle.training.jobs import Start
     from madle.training.tables import measures_text
+    from madle.training.train import Plan
+    from madle.training.train import train as train_model
 
-    checkpoint = Checkpoint.load(model)
-    split = corpus.split_to_report(split)
-    examples, _ = _unseen(checkpoint, corpus, [splits_named(split)], new_speakers)
-    result = evaluate_model(checkpoint, corpus, examples, split)
+    plan = Plan(chosen, seed, hold_out=headings[0] if hold_out else None, compute=choose_device(compute).type)
+    if base and earlier:
+        plan, extractor = replace(plan, start=Start(earlier, base.id)), base.extractor
+        examples, _ = unseen_examples(base, corpus, [TRAINING_SPLITS], new_speakers, chosen.copies_needed)
+    else:
+        chosen, extractor = fetch_encoder(chosen)
+        plan = replace(plan, recipe=chosen)
+        examples = load_examples(corpus, chosen.front_end, TRAINING_SPLITS, extractor, chosen.copies_needed)
     tell_notes(corpus, ("noticed", "left out"))
-    heading = f"{corpus.name}, split {split}, model {checkpoint.id}"
-    click.echo(
-        json.dumps(result)
-        if as_json
-        else f"{heading}\n\n{measures_text(result)}\nThe model's evidence: {result['evidence']}"
-    )
-    if out:
-        write_text(out, json.dumps(result, indent=1))
+    model, scored = train_model(corpus, examples, extractor, plan, out)
+    if not scored:
+        return click.echo(f"{evidence_of(model)}\nWrote {out}")
+    result = evaluation(model, corpus, examples, scored, CROSS_VALIDATION, headings)
+    click.echo(f"Cross-validation\n\n{measures_text(result)}\nWrote {out}")
     if report:
         from madle.training.report import write_evaluation
 
-        write_evaluation(report, heading, result)
+        write_evaluation(report, f"{corpus.name}, cross-validation of model {model.id}", model, result)
 
 
-@click.command()
-@corpus_argument
-@click.option("--model", type=shell.EXISTING_FILE, required=True, help="The checkpoint to calibrate.")
-@out_option
-@split_option
-@new_speakers_option
-@click.option("--copies", type=click.IntRange(0), default=3, help="Of each recording, through imitated channels.")
-@shell.force_option
-def calibrate(
-    path: Path, model: Path, out: Path, split: str | None, new_speakers: bool, copies: int, force: bool
-) -> None:
-    """Refit a model's intervals, `validated` and familiar audio on local recordings, without retraining.
-
-    It uses the unseen speakers of train and dev, and the test split only if there are none.
-    """
-    from madle.corpora import read_corpus
-
-    check_output(out, force)
-    corpus = read_corpus(path)
-
+def _loaded(path: Path) -> "Checkpoint":
     from madle.checkpoint import Checkpoint
-    from madle.training.evaluate import recalibrate
 
-    checkpoint = Checkpoint.load(model)
-    choices = [splits_named(split)] if split else [TRAINING_SPLITS, ("test",)]
-    examples, used = _unseen(checkpoint, corpus, choices, new_speakers, copies)
-    calibrated = recalibrate(checkpoint, corpus, examples)
-    tell_notes(corpus, ("noticed", "left out"))
-    calibrated.save(out)
-    click.echo(f"Calibrated on {used}. {calibrated.calibration.evidence}\nWrote {out}")
+    return Checkpoint.load(path)

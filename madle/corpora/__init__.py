@@ -2,29 +2,36 @@
 
 from pathlib import Path
 
+from madle.corpora.columns import Layout
 from madle.corpora.daic import read_daic
 from madle.corpora.eatd import read_eatd
 from madle.corpora.manifest import read_manifest
-from madle.corpora.records import Corpus, Folder
+from madle.corpora.records import Corpus, Folder, Note
 from madle.errors import MadleError
 from madle.support.files import check_inputs
 
 
-def read_corpus(path: Path) -> Corpus:
-    corpus = _read(path)
+def read_corpus(path: Path, layout: Layout | None = None) -> Corpus:
+    corpus = _read(path, layout or Layout())
     check_inputs(corpus.files())
+    for target, name in enumerate(corpus.targets):
+        lacking = sum(recording.scores[target] is None for recording in corpus.recordings)
+        if lacking and name in corpus.headings:
+            corpus.notes.append(
+                Note("noticed", name, f"it is missing for {lacking} recording(s), which count for the rest")
+            )
     return corpus
 
 
-def _read(path: Path) -> Corpus:
+def _read(path: Path, layout: Layout) -> Corpus:
     if not path.exists():
         raise MadleError(f"{path} does not exist; name a manifest file or a corpus folder")
     if path.is_file():
-        return read_manifest(path)
+        return read_manifest(path, layout)
     folder = Folder(path)
-    if manifest := next((file for file in path.iterdir() if file.name.lower() == "manifest.csv"), None):
-        return read_manifest(manifest)
-    if corpus := read_daic(folder) or read_eatd(folder):
+    if manifests := sorted(file for file in path.iterdir() if file.name.lower() in ("manifest.csv", "manifest.xlsx")):
+        return read_manifest(manifests[0], layout)
+    if corpus := read_daic(folder, layout) or read_eatd(folder, layout):
         return corpus
     raise MadleError(
         f"{path} holds no manifest.csv, no DAIC-WOZ or E-DAIC label files and no EATD speaker folders; "

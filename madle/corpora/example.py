@@ -94,6 +94,12 @@ class Example:
         return np.fromfile(self.file, self.facts.dtype).astype(np.float32, copy=False).reshape(self.facts.shape)
 
 
+def labelled(examples: Iterable[Example], target: int) -> tuple[list[Example], list[float]]:
+    """Those that have a score for the target at this place, and their scores."""
+    pairs = [(example, score) for example in examples if (score := example.recording.scores[target]) is not None]
+    return [example for example, _ in pairs], [score for _, score in pairs]
+
+
 def write_features(updates: Iterable["Update"], extractor: "Extractor", segment_seconds: int, file: Path) -> Facts:
     """The facts are not yet saved."""
     waiting = []

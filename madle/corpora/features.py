@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 # What decides a recording's features, besides the recording and the settings.
 CODE = ("audio", "listening", "speakers", "corpora", "model/encoders", "assets/voices.safetensors")
 LIBRARIES = ("av", "soxr")
+UNREADABLE = "its audio or transcript cannot be read"
 
 
 def load_examples(
@@ -48,7 +49,7 @@ def load_examples(
             try:
                 files[recording] = cache_folder("features") / key_of(settings, reading.result())
             except MadleError as error:
-                corpus.notes.append(Note("left out", recording.speaker, str(error)))
+                corpus.leave_out(recording.speaker, UNREADABLE, str(error))
 
     facts = {file: Facts.load(file) for file in files.values()}
     missing = {file: recording for recording, file in files.items() if facts[file] is None}
@@ -58,7 +59,7 @@ def load_examples(
         if found := facts[file] or Facts.load(file):
             examples += _checked(Example(recording, file, found), corpus)
         else:
-            corpus.notes.append(Note("left out", recording.speaker, failures[file]))
+            corpus.leave_out(recording.speaker, UNREADABLE, failures[file])
     return with_copies(examples, front_end, extractor, copies)
 
 
@@ -99,7 +100,9 @@ def _checked(example: Example, corpus: Corpus) -> list[Example]:
     for text in facts.corrections:
         note("corrected", text)
     if facts.withheld:
-        note("left out", CORPUS_HINTS[facts.withheld])
+        corpus.leave_out(
+            recording.speaker, CORPUS_HINTS[facts.withheld].partition(";")[0], CORPUS_HINTS[facts.withheld]
+        )
         return []
     if facts.quality:
         note("noticed", f"flagged {', '.join(facts.quality)}")

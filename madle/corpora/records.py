@@ -6,16 +6,19 @@ import os
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import IO, Literal
+from typing import IO, Literal, NamedTuple
 
 from madle.corpora.names import folded
 from madle.errors import MadleError
+from madle.evidence.scale import PHQ8
 
 SPLITS = ("train", "dev", "test")
+NO_SCORE = "the score is missing"
 
 First = Literal["interviewer", "participant"]
 
@@ -73,11 +76,16 @@ class Source:
             raise MadleError(f"cannot read {self.path}: {error.strerror or error}") from None
 
 
+class Visit(NamedTuple):
+    order: float  # later visits have greater numbers
+    name: float | str  # for a reader
+
+
 @dataclass(frozen=True)
 class Recording:
     speaker: str
     split: str
-    score: float
+    scores: tuple[float | None, ...]  # one for each of its corpus's targets
     audio: tuple[Source, ...]  # heard one after another
     gender: str | None = None
     turns: Source | None = None
@@ -87,6 +95,8 @@ class Recording:
     interviewer: Path | None = None  # a sample of that voice
     first: First | None = None  # who speaks first
     solo: bool = False  # the participant is alone
+    visit: Visit | None = None
+    cells: Mapping[str, str] = field(default_factory=dict, compare=False)  # its row, by the table's headings
 
     @property
     def sources(self) -> list[Source]:
@@ -109,13 +119,36 @@ class Note:
     text: str
 
 
+def note_lines(notes: Iterable[Note]) -> list[str]:
+    """Notes that say the same share a line."""
+    subjects: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    for note in notes:
+        subjects[note.kind, note.text][note.subject] += 1
+    lines = []
+    for (kind, text), counts in subjects.items():
+        names = ", ".join(name if count == 1 else f"{name} ({count} times)" for name, count in counts.items())
+        lines.append(f"{kind.capitalize()}: {names}: {text}")
+    return lines
+
+
+class Exclusion(NamedTuple):
+    """A recording that was left out."""
+
+    speaker: str
+    reason: str  # the same words for all of its kind
+
+
 @dataclass
 class Corpus:
     name: str
     recordings: list[Recording] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
     terms: str = ""
-    scale: str = "PHQ-8, as the corpus gives it"
+    scale: str = ""  # what its scores are, if not simply those of the targets
+    targets: list[str] = field(default_factory=lambda: [PHQ8.name])
+    headings: dict[str, str] = field(default_factory=dict)  # of our columns and the targets
+    excluded: list[Exclusion] = field(default_factory=list)
+    visit_problem: str = "it has no visit column; name one with --column visit=COLUMN"  # empty if there is none
     tables: list[Path] = field(default_factory=list)  # the manifest or the label files
 
     def __post_init__(self) -> None:
@@ -123,6 +156,17 @@ class Corpus:
 
     def files(self) -> set[Path]:
         return {*self.tables, *(source.path for recording in self.recordings for source in recording.sources)}
+
+    def leave_out(self, speaker: str, reason: str, text: str | None = None) -> None:
+        """Count one recording as left out. `text` says more than the reason, if there is more to say."""
+        self.excluded.append(Exclusion(speaker, reason))
+        self.notes.append(Note("left out", speaker, text or reason))
+
+    def add(self, recording: Recording) -> None:
+        if recording.scores and all(score is None for score in recording.scores):
+            self.leave_out(recording.speaker, NO_SCORE)
+        else:
+            self.recordings.append(recording)
 
     def split_to_report(self, wanted: str | None) -> str:
         return wanted or ("test" if any(recording.split == "test" for recording in self.recordings) else "all")

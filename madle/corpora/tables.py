@@ -6,10 +6,11 @@ import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime, time
 
 from madle.corpora.records import Source
 from madle.errors import MadleError
-from madle.evidence.scale import PHQ8
+from madle.evidence.scale import plain_name, published_scale
 
 SEPARATORS = ",\t;|"
 HEADER_WITHIN = 20  # rows
@@ -17,6 +18,7 @@ EXTRA_HEADERS = 2  # rows of descriptions or units under the header; Qualtrics w
 TOTALS = re.compile(r"(grand |sub)?totals?|sum|mean|average|avg|median|sd|min|max|count|n", re.IGNORECASE)
 # What R, pandas, Excel, SQL, SPSS and REDCap write for no value. Na and Nan are names.
 MISSING = re.compile(r"NA|na|NaN|nan|NI|(?i:#?n/a|<na>|null|none|unk|unknown|missing|nask|asku|navu|[-.?]|-9+(\.0)?|)")
+NO_SCORE = re.compile(r"999+|888+|777+|(?i:refused|declined|not (done|completed|available)|n\.?[ad]\.?)")
 TIME_LIKE = re.compile(r"\d[\d:.,]*")
 
 Lines = list[tuple[int, list[str]]]  # each row's number and cells
@@ -46,15 +48,12 @@ def parse_number(text: str, what: str, where: str) -> float:
     return value
 
 
-def plain_heading(heading: str) -> str:
-    return re.sub(r"[\W_]", "", heading.lower())
-
-
 @dataclass(frozen=True)
 class Row:
     where: str  # "labels.csv row 7"
     cells: dict[str, str]  # by our names, for every column of ours that the table has
-    others: dict[str, str]  # by their headings
+    written: dict[str, str]  # every cell, by its heading
+    others: dict[str, str]  # those that are not ours
 
     def __getitem__(self, column: str) -> str:
         return self.cells.get(column, "")
@@ -66,10 +65,50 @@ class Row:
     def number(self, column: str) -> float:
         return parse_number(self[column], column, self.where)
 
-    def score(self) -> float:
-        if not PHQ8.holds(score := self.number("score")):
-            raise MadleError(f"{self.where}: the score {self['score']} is outside {PHQ8.range_text}; correct it")
+    def score(self, target: str, heading: str | None) -> float | None:
+        """None if it is missing. To a plain number, 999 is a number like any other."""
+        text, scale = self.written[heading] if heading else "", published_scale(target)
+        if MISSING.fullmatch(text) or (NO_SCORE.fullmatch(text) and (scale or not text.isdigit())):
+            return None
+        score, cure = as_number(text), "correct it, or empty the cell if it is missing"
+        if score is None:
+            raise MadleError(f"{self.where}: the score {text!r} in {heading} is no number; {cure}")
+        if scale and not scale.holds(score):
+            other = ", or name another scale with --target" if heading and plain_name(heading) == "score" else ""
+            raise MadleError(
+                f"{self.where}: the score {text} is outside {scale.range_text} of {scale.title}; {cure}{other}"
+            )
         return score
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    headings: list[str]
+    lines: Lines  # under the header
+
+    def rows(self, ours: Mapping[str, str], prose: str | None = None) -> list[Row]:
+        """`ours` maps our names to headings. In the column `prose`, a stray separator means nothing."""
+        after_prose = self.headings[self.headings.index(ours[prose]) + 1 :] if prose and prose in ours else []
+        may_overflow = prose is not None and not set(after_prose) & set(ours.values())  # it shifts only those
+        keys, rows = _distinct(self.headings), []
+        for number, cells in self.lines:
+            where = f"{self.name} row {number}"
+            if any(cells[len(keys) :]) and not may_overflow:
+                raise MadleError(f"{where} has more cells than the header; quote values that hold the separator")
+            written = dict(zip(keys, cells + [""] * len(keys), strict=False))
+            others = {key: cell for key, cell in written.items() if key not in ours.values()}
+            rows.append(Row(where, {name: written[heading] for name, heading in ours.items()}, written, others))
+        return rows
+
+
+def find_table(source: Source, is_header: Callable[[list[str]], bool], stray_quotes: bool = False) -> Table | None:
+    """Under the first row whose plain headings pass the test, with any separator or on any sheet."""
+    for lines in _readings(source, stray_quotes):
+        for position, (_, headings) in enumerate(lines[:HEADER_WITHIN]):
+            if is_header([plain_name(heading) for heading in headings]):
+                return Table(source.name, headings, [line for line in lines[position + 1 :] if line[1] != headings])
+    return None
 
 
 def read_table(
@@ -79,22 +118,13 @@ def read_table(
 
     `prose` is a column of free text, in which a stray quote or separator means nothing.
     """
-    names = {heading: name for name, headings in columns.items() for heading in headings}
-    for lines in _readings(source, stray_quotes=prose is not None):
-        for position, (_, headings) in enumerate(lines[:HEADER_WITHIN]):
-            header = [names.get(plain_heading(heading), "") for heading in headings]
-            if not set(required) <= set(header):
-                continue
-            if repeated := [name for name in columns if header.count(name) > 1]:
-                raise MadleError(f"{source.name} has two {repeated[0]} columns; keep one")
-            # A separator in free text shifts only the cells after it.
-            may_overflow = prose is not None and (prose not in header or not any(header[header.index(prose) + 1 :]))
-            return [
-                _row(f"{source.name} row {number}", header, headings, cells, may_overflow)
-                for number, cells in lines[position + 1 :]
-                if cells != headings
-            ]
-    raise MadleError(f"{source.name} has no header row with the columns {' and '.join(required)}; add one")
+    table = find_table(source, lambda plain: all(set(columns[name]) & set(plain) for name in required), bool(prose))
+    if table is None:
+        raise MadleError(f"{source.name} has no header row with the columns {' and '.join(required)}; add one")
+    found = {name: [own for own in table.headings if plain_name(own) in usual] for name, usual in columns.items()}
+    if repeated := [name for name, headings in found.items() if len(headings) > 1]:
+        raise MadleError(f"{source.name} has two {repeated[0]} columns; keep one")
+    return table.rows({name: headings[0] for name, headings in found.items() if headings}, prose)
 
 
 def without_asides(rows: Sequence[Row], may_be_data: Callable[[Row], bool]) -> tuple[list[Row], list[str]]:
@@ -102,7 +132,7 @@ def without_asides(rows: Sequence[Row], may_be_data: Callable[[Row], bool]) -> t
     data: list[Row] = []
     notes = []
     for position, row in enumerate(rows):
-        cells = [cell for cell in (*row.cells.values(), *row.others.values()) if cell]
+        cells = [cell for cell in row.written.values() if cell]
         has_number = any(as_number(cell) is not None for cell in row.cells.values())
         if may_be_data(row):
             data.append(row)
@@ -115,12 +145,12 @@ def without_asides(rows: Sequence[Row], may_be_data: Callable[[Row], bool]) -> t
     return data, notes
 
 
-def _row(where: str, header: list[str], headings: list[str], cells: list[str], may_overflow: bool) -> Row:
-    if any(cells[len(header) :]) and not may_overflow:
-        raise MadleError(f"{where} has more cells than the header; quote values that hold the separator")
-    columns = list(zip(header, headings, cells + [""] * len(header), strict=False))
-    ours = {name: cell for name, _, cell in columns if name}
-    return Row(where, ours, {heading: cell for name, heading, cell in columns if not name})
+def _distinct(headings: list[str]) -> list[str]:
+    """A heading that is empty, or repeats an earlier one, gains its column's number."""
+    return [
+        heading if heading and heading not in headings[:place] else f"{heading or 'column'} {place + 1}"
+        for place, heading in enumerate(headings)
+    ]
 
 
 def _readings(source: Source, stray_quotes: bool) -> Iterator[Lines]:
@@ -165,4 +195,13 @@ def _sheets(source: Source) -> list[list[list[str]]]:
             sheets = openpyxl.load_workbook(file, data_only=True).worksheets
         except Exception as error:  # it passes on whatever its zip and XML readers raise
             raise MadleError(f"{source.name} is not an Excel workbook ({error}); save it again") from None
-    return [[["" if cell is None else str(cell) for cell in row] for row in sheet.values] for sheet in sheets]
+    return [[[_cell_text(cell.value, cell.number_format) for cell in row] for row in sheet.rows] for sheet in sheets]
+
+
+def _cell_text(value: object, number_format: str) -> str:
+    """As the sheet shows ids and dates. It holds them as numbers, and as moments."""
+    if isinstance(value, int) and set(number_format) == {"0"}:
+        return str(value).zfill(len(number_format))
+    if isinstance(value, datetime) and value.time() == time():
+        return value.date().isoformat()
+    return "" if value is None else str(value)

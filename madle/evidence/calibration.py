@@ -1,82 +1,125 @@
-"""What a model's errors on unseen speakers allow us to say: its intervals, and whether it is validated."""
+"""What a model's errors on unseen speakers allow us to say of a target: its intervals, and whether it is validated."""
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 
-from madle.evidence.outcome import AS_RECORDED, Outcome, row_of
-from madle.evidence.scale import PHQ8
+from madle.evidence.change import differences
+from madle.evidence.outcome import AS_RECORDED, Outcome, row_of, shares_of
+from madle.evidence.scale import PHQ8, Scale
+from madle.evidence.verdict import judge_change, judge_scores
 
 COVERAGE = 0.9
-LEAST_SPEAKERS = 40
-FEWEST_ERRORS = 9  # that give an interval
-RESAMPLES = 2000
-WHOLE_SCALE = PHQ8.span
+FEWEST_ERRORS = 9  # speakers that give an interval
 CHANNEL_FLAGS = ("narrowband", "noisy", "clipping")  # which a calibration may accept
+NO_VISITS = "Not calibrated: no unseen speaker had two visits with scores."
 
 
 @dataclass(frozen=True)
 class Calibration:
+    """One target's. Its two lists of flags describe the audio, so all the targets of a model have the same."""
+
     evidence: str = "Not calibrated: its errors on unseen speakers have not been measured."
     validated: bool = False
     speakers: list[int] = field(default_factory=list)  # who reached each of DURATIONS
     half_widths: list[float] = field(default_factory=list)
     accepted_flags: list[str] = field(default_factory=list)  # the model is validated on audio that raises these
     expected_flags: list[str] = field(default_factory=list)  # hardly any recording was without these
+    scale: Scale = PHQ8
+    visits: "Calibration | None" = None  # see `change`
 
-    scale = PHQ8
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> Self:
+        visits = cls.from_json(fields["visits"]) if fields["visits"] else None
+        return cls(**{**fields, "scale": Scale(**fields["scale"]), "visits": visits})
+
+    @property
+    def change(self) -> "Calibration":
+        """That of the difference between one person's visits."""
+        return self.visits or Calibration(NO_VISITS, scale=self.scale.of_change)
 
     def half_width(self, seconds: float) -> float:
         """That of the longest measured duration that so much speech reaches."""
-        measured = [half for half in self.half_widths if half < WHOLE_SCALE]
+        measured = [half for half in self.half_widths if half < self.scale.span]
         row = row_of(seconds, len(measured))
-        return measured[row] if row >= 0 else WHOLE_SCALE
+        return measured[row] if row >= 0 else self.scale.span
 
     def interval(self, score: float, seconds: float, flags: Sequence[str] = ()) -> list[float]:
-        """Rounded outwards. Of unfamiliar audio nothing was measured, so its interval is the whole scale."""
-        half = WHOLE_SCALE if "unfamiliar" in flags else self.half_width(seconds)
-        low, high = math.floor(round(10 * (score - half), 6)), math.ceil(round(10 * (score + half), 6))
-        return [self.scale.clamp(low / 10), self.scale.clamp(high / 10)]
+        """Of unfamiliar audio nothing was measured, so its interval is the whole scale."""
+        return self.scale.around(score, self.scale.span if "unfamiliar" in flags else self.half_width(seconds))
 
     def objections(self, flags: Sequence[str]) -> list[str]:
         return [flag for flag in flags if flag not in self.accepted_flags]
 
-    def speaks_for(self, outcome: Outcome) -> bool:
+    def speaks_for(self, channel: str, flags: Sequence[str]) -> bool:
         """An altered copy that would be flagged gets no severity, so it has no say in the intervals."""
-        objections = set(self.objections(outcome.flags)) & set(CHANNEL_FLAGS)
-        return outcome.channel == AS_RECORDED or not objections
+        return channel == AS_RECORDED or not set(self.objections(flags)) & set(CHANNEL_FLAGS)
 
 
-def conformal_half_width(residuals: Sequence[float]) -> float:
-    """The finite-sample quantile. Under nine residuals, no finite width reaches 90%."""
-    rank = math.ceil(round((len(residuals) + 1) * COVERAGE, 9))
-    return sorted(residuals)[rank - 1] if rank <= len(residuals) else WHOLE_SCALE
+def conformal_half_width(errors: Sequence[float], speakers: Sequence[str]) -> float:
+    """The finite-sample quantile of absolute errors, in which each speaker's together count as one.
+
+    The next speaker counts too, with an infinite error. So with under nine, no finite width reaches 90%.
+    """
+    order = np.argsort(errors)
+    reached = np.cumsum(shares_of(speakers)[order])
+    enough = reached >= (len(set(speakers)) + 1) * COVERAGE - 1e-9
+    return float(errors[order[enough.argmax()]]) if enough.any() else math.inf
 
 
-def calibrate(outcomes: Sequence[Outcome], corpus_name: str) -> Calibration:
+def calibrate(scales: Sequence[Scale], outcomes: Sequence[Sequence[Outcome]], whose: str) -> list[Calibration]:
+    """From each target's outcomes. `whose` ends the phrase "unseen speakers of"."""
+    validated = [own for own in outcomes if judge_scores(_recorded(own)).validated]
+    everything = [outcome for own in outcomes for outcome in own]
+    audio = Calibration(
+        accepted_flags=[flag for flag in CHANNEL_FLAGS if validated and _all_pass_under(flag, validated)],
+        expected_flags=[flag for flag in CHANNEL_FLAGS if _is_the_norm(flag, _recorded(everything))],
+    )
+    return [_calibrate(replace(audio, scale=scale), own, whose) for scale, own in zip(scales, outcomes, strict=True)]
+
+
+def _calibrate(blank: Calibration, outcomes: Sequence[Outcome], whose: str) -> Calibration:
+    if not _recorded(outcomes):
+        return blank
+    outcomes = [outcome for outcome in outcomes if blank.speaks_for(outcome.channel, outcome.flags)]
+    visits = None
+    if pairs := differences(outcomes):
+        verdict = judge_change(_recorded(pairs))
+        visits = replace(blank, scale=blank.scale.of_change, validated=verdict.validated)
+        visits = replace(_with_widths(visits, pairs), evidence=verdict.sentence(whose, blank.scale))
+    verdict = judge_scores(_recorded(outcomes))
+    evidence = verdict.sentence(whose, blank.scale)
+    return replace(_with_widths(blank, outcomes), evidence=evidence, validated=verdict.validated, visits=visits)
+
+
+def _with_widths(calibration: Calibration, outcomes: Sequence[Outcome]) -> Calibration:
     """An interval is as wide as the worst channel needs, so that it holds in each of them."""
-    recorded = [outcome for outcome in outcomes if outcome.channel == AS_RECORDED]
-    if not recorded:
-        return Calibration()
-    verdict = _judge(recorded)
-    flagged = {flag: [outcome for outcome in outcomes if flag in outcome.flags] for flag in CHANNEL_FLAGS}
-    accepted = [flag for flag, own in flagged.items() if verdict.validated and own and _judge(own).validated]
-
     by_channel: defaultdict[str, list[Outcome]] = defaultdict(list)
-    for outcome in filter(Calibration(accepted_flags=accepted).speaks_for, outcomes):
+    for outcome in outcomes:
         by_channel[outcome.channel].append(outcome)
-    groups = [*by_channel.values(), *(flagged[flag] for flag in accepted)]
-    speakers = _speakers_by_duration(recorded)
+    groups = [*by_channel.values(), *(_flagged(flag, outcomes) for flag in calibration.accepted_flags)]
+    speakers, whole_scale = _speakers_by_duration(by_channel[AS_RECORDED]), calibration.scale.span
     half_widths = []
     for row in range(len(speakers)):
-        measured = [half for group in groups if (half := _half_width(group, row)) < WHOLE_SCALE]
-        half_widths.append(max(measured, default=WHOLE_SCALE))
-    expected = [flag for flag in CHANNEL_FLAGS if _is_the_norm(flag, recorded)]
-    return Calibration(verdict.sentence(corpus_name), verdict.validated, speakers, half_widths, accepted, expected)
+        measured = [half for group in groups if (half := _half_width(group, row)) < math.inf]
+        half_widths.append(min(whole_scale, max(measured, default=whole_scale)))
+    return replace(calibration, speakers=speakers, half_widths=half_widths)
+
+
+def _recorded(outcomes: Iterable[Outcome]) -> list[Outcome]:
+    return [outcome for outcome in outcomes if outcome.channel == AS_RECORDED]
+
+
+def _flagged(flag: str, outcomes: Iterable[Outcome]) -> list[Outcome]:
+    return [outcome for outcome in outcomes if flag in outcome.flags]
+
+
+def _all_pass_under(flag: str, targets: Sequence[Sequence[Outcome]]) -> bool:
+    return all(judge_scores(_flagged(flag, outcomes)).validated for outcomes in targets)
 
 
 def _is_the_norm(flag: str, outcomes: Sequence[Outcome]) -> bool:
@@ -87,53 +130,16 @@ def _is_the_norm(flag: str, outcomes: Sequence[Outcome]) -> bool:
 
 
 def _speakers_by_duration(outcomes: Sequence[Outcome]) -> list[int]:
-    """For each duration that at least half of them reach."""
-    reached = {outcome.speaker: outcome.durations for outcome in reversed(outcomes)}
-    counts = [sum(own > row for own in reached.values()) for row in range(max(reached.values()))]
+    """For each duration that at least half of them reach, in their typical recording."""
+    durations: defaultdict[str, list[int]] = defaultdict(list)
+    for outcome in outcomes:
+        durations[outcome.speaker].append(outcome.durations)
+    reached = [sorted(own)[(len(own) - 1) // 2] for own in durations.values()]
+    counts = [sum(own > row for own in reached) for row in range(max(reached))]
     return [count for count in counts if 2 * count >= len(reached)]
 
 
 def _half_width(outcomes: Sequence[Outcome], row: int) -> float:
-    """From one error a speaker. Those who say less count with all that they said, or the talkative would decide."""
-    errors = {item.speaker: abs(item.scores[item.point(row)] - item.label) for item in reversed(outcomes)}
-    return conformal_half_width(list(errors.values()))
-
-
-class Verdict(NamedTuple):
-    speakers: int
-    model_error: float
-    constant_error: float
-    least_gain: float  # the 95% interval of the difference
-    most_gain: float
-
-    @property
-    def validated(self) -> bool:
-        return self.speakers >= LEAST_SPEAKERS and self.least_gain > 0
-
-    def sentence(self, corpus_name: str) -> str:
-        measured = (
-            f"on {self.speakers} unseen speakers of {corpus_name}, MAE {self.model_error:.2f} against "
-            f"{self.constant_error:.2f} for the best constant (gain {self.constant_error - self.model_error:.2f}, "
-            f"95% interval {self.least_gain:.2f} to {self.most_gain:.2f})"
-        )
-        if self.validated:
-            return f"Validated: {measured}."
-        if self.speakers < LEAST_SPEAKERS:
-            return f"Not validated (fewer than {LEAST_SPEAKERS} speakers): {measured}."
-        return f"Not validated (not shown to beat a constant): {measured}."
-
-
-def _judge(outcomes: Sequence[Outcome]) -> Verdict:
-    """Does the model beat the best constant for these speakers, beyond doubt? Each speaker counts once."""
-    _, speaker, recordings = np.unique([item.speaker for item in outcomes], return_inverse=True, return_counts=True)
-    weights = 1 / recordings[speaker]
-    labels, scores = np.array([(item.label, item.scores[-1]) for item in outcomes]).T
-    genders = np.array([item.gender or "" for item in outcomes])
-    constants = np.zeros(len(outcomes))
-    for gender in set(genders):
-        own = genders == gender
-        constants[own] = np.quantile(labels[own], 0.5, weights=weights[own], method="inverted_cdf")
-
-    model, constant = (np.bincount(speaker, weights * abs(guess - labels)) for guess in (scores, constants))
-    gains = np.random.default_rng(0).choice(constant - model, (RESAMPLES, len(model))).mean(1)
-    return Verdict(len(model), model.mean(), constant.mean(), *np.quantile(gains, [0.025, 0.975]).tolist())
+    """Those who say less count with all that they said, or the talkative would decide."""
+    errors = [abs(outcome.scores[outcome.point(row)] - outcome.label) for outcome in outcomes]
+    return conformal_half_width(errors, [outcome.speaker for outcome in outcomes])

@@ -8,18 +8,26 @@ in common with the next segment's. In strange audio, the remainders agree.
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from madle.audio.grid import Floats
 from madle.evidence.calibration import FEWEST_ERRORS
-from madle.evidence.outcome import DURATIONS, Outcome, row_of
+from madle.evidence.outcome import DURATIONS, row_of
 
 DIRECTIONS = 60
 WINDOW = 30  # segments
 OUTLINES = 2 * WINDOW  # of each recording, which a calibration needs
 FOLDS = 10
 FALSE_ALARMS = 0.05  # among the calibration's own recordings, each judged without its speaker's fold
+
+
+class Sample(NamedTuple):
+    """One of a calibration's recordings."""
+
+    speaker: str
+    outlines: Floats  # of its first segments
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,24 +75,24 @@ class Strangeness:
         return row < 0 or bool(self.value <= self._familiarity.limits[row])
 
 
-def learn_familiarity(outcomes: Sequence[Outcome], segment_seconds: int) -> Familiarity | None:
-    speakers = sorted({outcome.speaker for outcome in outcomes})
+def learn_familiarity(samples: Sequence[Sample], segment_seconds: int) -> Familiarity | None:
+    speakers = sorted({sample.speaker for sample in samples})
     if len(speakers) < FEWEST_ERRORS:
         return None
     ends = [seconds // segment_seconds for seconds in DURATIONS if seconds // segment_seconds <= OUTLINES]
     found = []
     for first in range(min(FOLDS, len(speakers))):
         fold = set(speakers[first::FOLDS])
-        others = _fit([outcome for outcome in outcomes if outcome.speaker not in fold])
-        found += [_strangeness_at(ends, outcome, others) for outcome in outcomes if outcome.speaker in fold]
+        others = _fit([sample for sample in samples if sample.speaker not in fold])
+        found += [_strangeness_at(ends, sample, others) for sample in samples if sample.speaker in fold]
     limits = np.quantile(found, 1 - FALSE_ALARMS, axis=0, method="higher")
-    return replace(_fit(outcomes), limits=limits.astype(np.float32))
+    return replace(_fit(samples), limits=limits.astype(np.float32))
 
 
-def _strangeness_at(ends: Sequence[int], outcome: Outcome, familiarity: Familiarity) -> list[float]:
+def _strangeness_at(ends: Sequence[int], sample: Sample, familiarity: Familiarity) -> list[float]:
     """After so many segments, or at its end."""
     strangeness, values = Strangeness(familiarity), []
-    for outline in outcome.outlines:
+    for outline in sample.outlines:
         strangeness.add(outline)
         values.append(strangeness.value)
     return [values[min(end, len(values)) - 1] for end in ends]
@@ -97,10 +105,10 @@ def deviations(rows: Floats) -> Floats:
     return floored
 
 
-def _fit(outcomes: Sequence[Outcome]) -> Familiarity:
+def _fit(samples: Sequence[Sample]) -> Familiarity:
     from sklearn.utils.extmath import randomized_svd
 
-    means = np.array([outcome.outlines.mean(0) for outcome in outcomes])
+    means = np.array([sample.outlines.mean(0) for sample in samples])
     mean, scale = means.mean(0), np.reciprocal(deviations(means))
     count = min(DIRECTIONS, len(means) // 3, means.shape[1] // 8)
     directions = randomized_svd((means - mean) * scale, count, random_state=0)[2]

@@ -38,7 +38,9 @@ class Recurrent(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """[B, T, 256] -> the top layer's state after each segment, [B, T, 256]"""
-        states = self.rnn(x)[0]
+        # Under autocast, cuDNN would take float16 whatever was asked for, and small gradients would vanish.
+        with torch.autocast("cuda", enabled=False):
+            states = self.rnn(x.float() if x.is_cuda else x)[0]
         if self.rnn.bidirectional:  # the backward half has read everything at position 0
             ahead, back = states.chunk(2, -1)
             return torch.cat([ahead, back.flip(1)], -1)

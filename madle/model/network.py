@@ -1,4 +1,4 @@
-"""MA-DLE (the paper's figure 2): segments' features in, a score out. `forward` reads a recording, `step` a segment."""
+"""MA-DLE (the paper's figure 2): segments' features in, scores out. `forward` reads a recording, `step` a segment."""
 
 from collections.abc import Sequence
 from itertools import groupby
@@ -38,7 +38,7 @@ class Stepped(NamedTuple):
     """The fields of each stream's `Reading`."""
 
     summary: Tensor
-    score: Tensor
+    scores: Tensor
     retrieved: Tensor
     similarity: Tensor
 
@@ -48,7 +48,7 @@ class Network(nn.Module):
     label_scale: Tensor
     backend: Backend = "auto"  # of the kernels in a step
 
-    def __init__(self, config: ModelConfig, feature_width: int = MEL_BANDS) -> None:
+    def __init__(self, config: ModelConfig, feature_width: int = MEL_BANDS, targets: int = 1) -> None:
         super().__init__()
         self.config = config
         self.encoder: Encoder = Projection(feature_width, config.feature_dropout) if config.is_pretrained else NetVlad()
@@ -58,21 +58,23 @@ class Network(nn.Module):
         self.adapter = nn.Linear(DYNAMIC_WIDTH, WIDTH) if config.dynamic else nn.Identity()
         has_memory = config.dynamic or config.memory != "none"
         self.fusion = (FUSIONS[config.fusion] if has_memory else Concatenation)(config)
-        self.head = nn.Linear(self.fusion.width, 1)
-        self.register_buffer("label_centre", torch.tensor(0.0))  # training may set both from its labels
-        self.register_buffer("label_scale", torch.tensor(1.0))
+        self.head = nn.Linear(self.fusion.width, targets)  # a row for each
+        self.register_buffer("label_centre", torch.zeros(targets))  # training may set both from its labels
+        self.register_buffer("label_scale", torch.ones(targets))
 
     @classmethod
-    def untrained(cls, config: ModelConfig, gate_memory: int = 1, feature_width: int = MEL_BANDS) -> "Network":
-        network = cls(config, feature_width)
+    def untrained(
+        cls, config: ModelConfig, gate_memory: int = 1, feature_width: int = MEL_BANDS, targets: int = 1
+    ) -> "Network":
+        network = cls(config, feature_width, targets)
         if isinstance(network.backbone, Recurrent):
             network.backbone.initialise(gate_memory)
         return network
 
     def forward(self, features: Tensor, ends: Sequence[int] | None = None) -> Tensor:
-        """The whole-recording pass: the score after each of `ends` segments (default: the last).
+        """The whole-recording pass: the scores after each of `ends` segments (default: the last).
 
-        [B, T, rows, width] -> [B, len(ends)], not yet clamped to the scale.
+        [B, T, rows, width] -> [B, len(ends), targets], not yet clamped to the scales.
         """
         return self.scores(self.branches(self.encoder(features), ends or [features.shape[1]]))
 
@@ -86,9 +88,9 @@ class Network(nn.Module):
         query = change.hidden[:, -1]
         found = banks.recall(slots, before.seen, change.embedding, query)
         dynamics = change.token_sum / before.seen.clamp(min=1)[:, None]  # n + 1 segments have n differences
-        score = self.score(query, found.rows, dynamics)
+        scores = self.score(query, found.rows, dynamics)
         state.apply(slots, change)
-        return Stepped(self.encoder.summary(features), score, found.segments, found.similarity)
+        return Stepped(self.encoder.summary(features), scores, found.segments, found.similarity)
 
     def advance(self, features: Tensor, *state: Tensor) -> Change:
         """All of a step that comes before retrieval. It takes a `State` as its tensors, so that it can be exported."""
@@ -121,16 +123,16 @@ class Network(nn.Module):
         return [at(end) for end in ends]
 
     def scores(self, points: Sequence[Branches]) -> Tensor:
-        """[B, len(points)]. Points that recall equally many rows share one batch."""
+        """[B, len(points), targets]. Points that recall equally many rows share one batch."""
         batches = [_stacked(list(alike)) for _, alike in groupby(points, lambda point: point.recalled_rows)]
-        return torch.cat([self.score(*batch) for batch in batches]).view(len(points), -1).T
+        return torch.cat([self.score(*batch) for batch in batches]).unflatten(0, (len(points), -1)).transpose(0, 1)
 
     def fuse(self, query: Tensor, recalled: Tensor | None, dynamics: Tensor | None) -> Tensor:
         return self.fusion(query, recalled, self.adapter(dynamics))
 
     def score(self, query: Tensor, recalled: Tensor | None, dynamics: Tensor | None) -> Tensor:
-        """[B]"""
-        return self.head(self.fuse(query, recalled, dynamics))[:, 0].float() * self.label_scale + self.label_centre
+        """[B, targets]"""
+        return self.head(self.fuse(query, recalled, dynamics)).float() * self.label_scale + self.label_centre
 
 
 def _stacked(points: Sequence[Branches]) -> tuple[Tensor, Tensor | None, Tensor | None]:

@@ -16,7 +16,7 @@ class Reading(NamedTuple):
     """A segment's summary, and the network's output after it, with the segments that it retrieved."""
 
     summary: Floats
-    score: float | None = None  # the whole pass skips those that nothing needs
+    scores: Sequence[float] = ()  # one a target; the whole pass skips those that nothing needs
     retrieved: Sequence[int] = ()
     similarity: Sequence[float] = ()
 
@@ -27,7 +27,7 @@ def read(network: Network, x: Tensor, summaries: Floats, wanted: Iterable[int]) 
     points = network.branches(x[None], ends)
     scores = torch.cat([network.scores(points[first : first + CHUNK])[0] for first in range(0, len(points), CHUNK)])
     readings = [Reading(summary) for summary in summaries]
-    for end, point, score in zip(ends, points, scores.tolist(), strict=True):
+    for end, point, own in zip(ends, points, scores.tolist(), strict=True):
         found = [part[0].tolist() for part in point.retrieval or ()]
-        readings[end - 1] = Reading(summaries[end - 1], score, *found)
+        readings[end - 1] = Reading(summaries[end - 1], own, *found)
     return readings

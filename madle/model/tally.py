@@ -1,4 +1,4 @@
-"""From a recording's readings so far to its score, for files, streams and training alike."""
+"""From a recording's readings so far to its scores, for files, streams and training alike."""
 
 from typing import NamedTuple
 
@@ -12,11 +12,11 @@ from madle.model.reading import Reading
 class Probe(NamedTuple):
     """A linear map of a recording's profile, fitted in closed form."""
 
-    weights: Floats
-    intercept: float
+    weights: Floats  # [targets, values]
+    intercept: Floats  # [targets]
 
-    def __call__(self, profile: Floats) -> float:
-        return float(self.weights @ profile) + self.intercept
+    def __call__(self, profile: Floats) -> Floats:
+        return self.weights @ profile + self.intercept
 
 
 class Tally:
@@ -24,16 +24,17 @@ class Tally:
         self._config, self._probe = config, probe
         self.segments = 0
         self._summary_sum: Floats = np.zeros((), np.float32)
-        self._network_score = 0.0
+        self._network_scores: list[float] = []
 
     def add(self, reading: Reading) -> None:
         """Give it every segment's reading, in order."""
         self.segments += 1
         self._summary_sum = self._summary_sum + reading.summary
-        if reading.score is not None:
+        if reading.scores:
             # The network mostly hears the last minute. Averaged, its scores weigh all of a long interview alike.
             averaged = max(1, len(self._config.averaged(self.segments)))
-            self._network_score += (reading.score - self._network_score) / averaged
+            pairs = zip(self._network_scores or reading.scores, reading.scores, strict=True)
+            self._network_scores = [mean + (score - mean) / averaged for mean, score in pairs]
 
     @property
     def profile(self) -> Floats:
@@ -41,8 +42,10 @@ class Tally:
         return self._summary_sum / np.float32(self.segments)
 
     @property
-    def score(self) -> float:
+    def scores(self) -> list[float]:
+        """One a target."""
         share = self._config.probe_share
         if not (self._probe and share):
-            return self._network_score
-        return share * self._probe(self.profile) + (1 - share) * self._network_score
+            return self._network_scores
+        pairs = zip(self._probe(self.profile).tolist(), self._network_scores, strict=True)
+        return [share * probed + (1 - share) * score for probed, score in pairs]

@@ -1,20 +1,28 @@
 """Results in words, for terminals and the report."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
+
+from madle.results.types import Target
 
 
 def clock(seconds: float) -> str:
     return f"{int(seconds) // 60}:{int(seconds) % 60:02d}"
 
 
-def describe_score(message: Mapping[str, Any]) -> str:
+def describe_score(message: Mapping[str, Any], target: Target) -> str:
     """A band is named alone only if both ends of the interval lie in it."""
+    score = message["scores"][target["name"]]
+    value = f"{target['title']} {score['value']:.{target['decimals']}f}"
     if "unfamiliar" in message.get("quality", ()):
-        return f"{message['phq8']:.1f} (no interval: unfamiliar audio)"
-    low, high = message["interval"]
-    bands = " to ".join(dict.fromkeys(message["severity"] or ())).replace("_", " ")
-    return f"{message['phq8']:.1f} (90% interval {low:g} to {high:g}{', ' + bands if bands else ''})"
+        return f"{value} (no interval: unfamiliar audio)"
+    low, high = score["interval"]
+    bands = " to ".join(dict.fromkeys(score["severity"] or ())).replace("_", " ")
+    return f"{value} (90% interval {low:g} to {high:g}{', ' + bands if bands else ''})"
+
+
+def describe_scores(message: Mapping[str, Any], targets: Sequence[Target]) -> str:
+    return "; ".join(describe_score(message, target) for target in targets)
 
 
 def describe_cut(final: Mapping[str, Any]) -> str:

@@ -4,21 +4,50 @@ from typing import TYPE_CHECKING, Unpack
 
 from madle.audio.grid import MIN_SPEECH_SECONDS
 from madle.errors import MadleError
+from madle.evidence.scale import PHQ8
 from madle.results.types import Error, Format, ModelSummary, Ready, Target
 from madle.results.wording import DEMONSTRATION, HINTS, HOW_TO_TRAIN, INTENDED_USE
 
 if TYPE_CHECKING:
     from madle.checkpoint import Checkpoint
+    from madle.evidence.calibration import Calibration
 
 
 def summary(model: "Checkpoint") -> ModelSummary:
-    validated, evidence, scale = model.calibration.validated, model.calibration.evidence, model.scale
-    return ModelSummary(
-        id=model.id,
-        validated=validated,
-        evidence=evidence if validated else f"A demonstration only. {evidence} {HOW_TO_TRAIN}",
-        targets=[Target(name=scale.name, title=scale.title, range=[scale.lowest, scale.highest], bands=scale.bands)],
+    """A model is validated if its PHQ-8 is. One without that target is if all that it has are."""
+    calibrations = model.calibrations
+    deciding = [model.calibration] if PHQ8.name in model.targets else calibrations
+    evidence = evidence_of(model)
+    if not any(own.validated for own in calibrations):
+        evidence = f"A demonstration only. {evidence} {HOW_TO_TRAIN}"
+    validated = all(own.validated for own in deciding)
+    return ModelSummary(id=model.id, validated=validated, evidence=evidence, targets=list(map(target, calibrations)))
+
+
+def evidence_of(model: "Checkpoint") -> str:
+    if len(model.calibrations) == 1:
+        return model.calibration.evidence
+    return " ".join(f"{own.scale.title}: {own.evidence}" for own in model.calibrations)
+
+
+def target(calibration: "Calibration") -> Target:
+    scale = calibration.scale
+    return Target(
+        name=scale.name,
+        title=scale.title,
+        range=[scale.lowest, scale.highest],
+        bands=scale.bands,
+        subject=scale.subject,
+        cut_off=scale.cut_off,
+        decimals=scale.decimals,
+        validated=calibration.validated,
+        evidence=calibration.evidence,
     )
+
+
+def notice(model: "Checkpoint") -> str | None:
+    titles = [own.scale.title for own in model.calibrations if not own.validated]
+    return DEMONSTRATION.format(" or ".join(titles)) if titles else None
 
 
 def ready(model: "Checkpoint", **accepted: Unpack[Format]) -> Ready:
@@ -27,7 +56,7 @@ def ready(model: "Checkpoint", **accepted: Unpack[Format]) -> Ready:
         **accepted,
         "min_speech_seconds": MIN_SPEECH_SECONDS,
         "model": summary(model),
-        "notice": None if model.calibration.validated else DEMONSTRATION,
+        "notice": notice(model),
         "intended_use": INTENDED_USE,
         "hints": HINTS,
     }

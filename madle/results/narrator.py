@@ -5,12 +5,15 @@ import math
 from madle.audio.grid import MIN_SPEECH_SECONDS
 from madle.checkpoint import Checkpoint
 from madle.errors import MadleError
+from madle.evidence.calibration import Calibration
+from madle.evidence.scale import PHQ8
 from madle.listening.listener import Ending, Update
 from madle.model.reading import Reading
 from madle.model.tally import Tally
 from madle.results.judge import Judge
-from madle.results.types import Final, Moment, Numbers, Progress, Result
-from madle.results.wording import DEMONSTRATION, HINTS
+from madle.results.messages import notice
+from madle.results.types import Final, Moment, Numbers, Progress, Result, Score
+from madle.results.wording import HINTS
 
 SEVERITY_SECONDS = 30
 
@@ -21,6 +24,7 @@ class Narrator:
         self._spans: list[tuple[float, float]] = []
         self._tally = Tally(model.network.config, model.probe)
         self._judge = Judge(model)
+        self._notice = notice(model)
         self._reading: Reading | None = None
 
     def note(self, update: Update, reading: Reading) -> None:
@@ -51,26 +55,27 @@ class Narrator:
 
     def _numbers(self, flags: list[str]) -> Numbers | None:
         """None if there is nothing that may be shown."""
-        reading, calibration, scale = self._reading, self._model.calibration, self._model.scale
-        if reading is None or reading.score is None or self._judge.seconds < MIN_SPEECH_SECONDS:
+        reading, seconds = self._reading, self._judge.seconds
+        if reading is None or not reading.scores or seconds < MIN_SPEECH_SECONDS:
             return None
-        if not math.isfinite(score := self._tally.score):
-            raise MadleError("the model gave no finite score; check the checkpoint", "internal")
-        score = round(scale.clamp(score), 2)
-        interval = calibration.interval(score, self._judge.seconds, flags)
-        names_bands = calibration.validated and self._judge.seconds >= SEVERITY_SECONDS and not flags
-        return Numbers(
-            phq8=score,
-            interval=interval,
-            severity=[scale.band(end) for end in interval] if names_bands else None,
-            validated=calibration.validated,
-            notice=self._notice,
-            moments=self._moments(reading),
-        )
+        values = zip(self._model.calibrations, self._tally.scores, strict=True)
+        scores = {own.scale.name: shown_score(own, value, seconds, flags) for own, value in values}
+        return self._with_phq8(scores, self._moments(reading))
 
-    @property
-    def _notice(self) -> str | None:
-        return None if self._model.calibration.validated else DEMONSTRATION
+    def _no_numbers(self) -> Numbers:
+        return self._with_phq8({own.scale.name: _no_score(own.validated) for own in self._model.calibrations}, [])
+
+    def _with_phq8(self, scores: dict[str, Score], moments: list[Moment]) -> Numbers:
+        phq8 = scores.get(PHQ8.name) or _no_score(False)
+        return Numbers(
+            phq8=phq8["value"],
+            interval=phq8["interval"],
+            severity=phq8["severity"],
+            validated=phq8["validated"],
+            scores=scores,
+            notice=self._notice,
+            moments=moments,
+        )
 
     def _moments(self, reading: Reading) -> list[Moment]:
         return [
@@ -80,12 +85,10 @@ class Narrator:
         ]
 
     def _final(self, update: Update, ending: Ending, progress: Progress, numbers: Numbers | None) -> Final:
-        validated = self._model.calibration.validated
-        nothing = Numbers(phq8=None, interval=None, severity=None, validated=validated, notice=self._notice, moments=[])
         return {
             "type": "final",
             **progress,
-            **(numbers or nothing),
+            **(numbers or self._no_numbers()),
             "reason": None if numbers else _reason(update, ending),
             "cut_short": None,
             "notes": [],
@@ -93,6 +96,22 @@ class Narrator:
             "speech": ending.speech,
             "interviewer_speech": ending.interviewer_speech,
         }
+
+
+def shown_score(calibration: Calibration, value: float, seconds: float, flags: list[str]) -> Score:
+    """What may be said of one target's raw score, after so many seconds of speech."""
+    if not math.isfinite(value):
+        raise MadleError("the model gave no finite score; check the checkpoint", "internal")
+    scale = calibration.scale
+    value = scale.rounded(value)
+    interval = calibration.interval(value, seconds, flags)
+    names_bands = scale.bands and calibration.validated and seconds >= SEVERITY_SECONDS and not flags
+    severity = [scale.band(end) for end in interval] if names_bands else None
+    return Score(value=value, interval=interval, severity=severity, validated=calibration.validated)
+
+
+def _no_score(validated: bool) -> Score:
+    return Score(value=None, interval=None, severity=None, validated=validated)
 
 
 def _reason(update: Update, ending: Ending) -> str:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from jinja2 import Environment, FileSystemLoader
 
-from madle.results.describe import describe_cut, describe_score
+from madle.results.describe import describe_cut, describe_scores
 from madle.results.types import Message
 from madle.results.wording import INTENDED_USE
 from madle.support.files import ASSETS, write_text
@@ -42,10 +42,10 @@ def write_report(path: Path, messages: Sequence[Message], title: str, about: Abo
     last = shown[-1]
     if last["type"] != "final":
         summary = "The stream was cut off before its final result."
-    elif last["phq8"] is None:
+    elif last["reason"]:
         summary = f"No estimate. {last['reason']}"
     else:
-        summary = f"{last['notice'] or 'PHQ-8 estimate'}: {describe_score(last)}"
+        summary = f"{last['notice'] or 'Estimate'}: {describe_scores(last, ready['model']['targets'])}"
     if last["type"] == "final" and last.get("cut_short"):
         summary = f"{describe_cut(last)} {summary}"
     write_page(path, "report.html", title=title, messages=shown, summary=summary, model=ready["model"])

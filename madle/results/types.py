@@ -27,6 +27,11 @@ class Target(TypedDict):
     title: str
     range: list[float]
     bands: dict[str, int]
+    subject: str | None  # what it measures
+    cut_off: float | None
+    decimals: int  # to show
+    validated: bool
+    evidence: str
 
 
 class ModelSummary(TypedDict):
@@ -61,13 +66,23 @@ class Progress(TypedDict):
     withheld: str | None
 
 
+class Score(TypedDict):
+    """One target's. Only a `final` can have no value."""
+
+    value: float | None
+    interval: list[float] | None
+    severity: list[str] | None
+    validated: bool
+
+
 class Numbers(TypedDict):
-    """Only a `final` can have no score."""
+    """The first four repeat `scores["phq8"]`, if the model has that target."""
 
     phq8: float | None
     interval: list[float] | None
     severity: list[str] | None
     validated: bool
+    scores: dict[str, Score]
     notice: str | None
     moments: list[Moment]
 

@@ -1,10 +1,10 @@
 """The sentences that every view shows, so that the monitor, the page and the report agree."""
 
-DEMONSTRATION = "Demonstration: not this person's PHQ-8"
+DEMONSTRATION = "Demonstration: not this person's {}"  # the titles of the targets that are not validated
 HOW_TO_TRAIN = "For a real model, run `madle train CORPUS --out FILE` on labelled interviews, and pass --model FILE."
 INTENDED_USE = (
     "For research and decision support, with the participant's consent. "
-    "This is not a diagnosis, and PHQ-8 does not assess suicide risk."
+    "This is not a diagnosis, and it does not assess suicide risk."
 )
 
 HINTS = {

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from madle.corpora.example import Example
+from madle.corpora.example import Example, labelled
 from madle.errors import MadleError
-from madle.evidence.calibration import RESAMPLES
+from madle.evidence.scale import Scale
+from madle.evidence.verdict import RESAMPLES
 from madle.studies.tables import TABLES, Row
 from madle.training.jobs import Job, Runner
 from madle.training.metrics import Array, speaker_weights, with_interval
@@ -20,7 +21,13 @@ HELD_OUT_FOLDS = 4  # without a dev split, a quarter of the training speakers se
 
 
 def run_study(
-    names: Sequence[str], examples: Sequence[Example], recipe: Recipe, seeds: int, run: Runner
+    names: Sequence[str],
+    examples: Sequence[Example],
+    scale: Scale,
+    recipe: Recipe,
+    seeds: int,
+    run: Runner,
+    compute: str = "auto",
 ) -> dict[str, list[dict[str, Any]]]:
     """For each table, a record for each row on dev, and on test if `examples` hold that split."""
     train, dev, test = ([e for e in examples if e.recording.split == split] for split in ("train", "dev", "test"))
@@ -38,20 +45,20 @@ def run_study(
         own = recipe.with_settings(row.overrides)
         if own.loss == "mae":  # the same run as beta = 0
             own = replace(own, loss="smooth_l1", beta=0.0)
-        return [Job(own, seed, train, choosing, held_out) for seed in range(seeds)]
+        return [Job(own, [scale], seed, train, choosing, held_out, compute=compute) for seed in range(seeds)]
 
     jobs = {job.key: job for name in names for row in TABLES[name].rows for job in jobs_of(row)}
     results = dict(zip(jobs, run(list(jobs.values())), strict=True))
-    labels = np.array([example.recording.score for example in held_out])
+    labels = np.array(labelled(held_out, 0)[1])
     speakers = np.array([example.recording.speaker for example in held_out])
 
     def errors_of(row: Row) -> Array:
-        scores = [[prediction.scores[-1] for prediction in results[job.key].predictions] for job in jobs_of(row)]
+        scores = [[scale.clamp(own.scores[-1][0]) for own in results[job.key].predictions] for job in jobs_of(row)]
         errors: Array = np.array(scores) - labels
         return errors
 
     full = errors_of(Row("", ""))
-    constant = np.tile(np.median([example.recording.score for example in train]) - labels, (seeds, 1))
+    constant = np.tile(np.median(labelled(train, 0)[1]) - labels, (seeds, 1))
     return {
         name: [
             {

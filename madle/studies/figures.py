@@ -5,12 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 import torch.nn.functional as F
-from matplotlib import colormaps
 from matplotlib.figure import Figure
 from torch import Tensor
 
 from madle.checkpoint import Checkpoint
-from madle.corpora.example import Example
+from madle.corpora.example import Example, labelled
 from madle.errors import MadleError
 from madle.model.network import Branches
 
@@ -44,10 +43,12 @@ def similarity_figure(model: Checkpoint, examples: Sequence[Example]) -> Figure:
 
 @torch.no_grad()
 def tsne_figure(model: Checkpoint, examples: Sequence[Example], baseline: Checkpoint | None) -> Figure:
-    """Figure 5: what the head reads, by the label's band. Without memory, that is the GRU's output alone,
-    from `baseline` if there is one."""
+    """Figure 5: what the head reads, by the leading target's label. Without memory, that is the GRU's output
+    alone, from `baseline` if there is one."""
     from sklearn.manifold import TSNE
 
+    scale = model.calibration.scale
+    examples, labels = labelled(examples, model.targets.index(scale.name))
     if len(examples) < 5:
         raise MadleError(f"t-SNE needs 5 or more recordings with 10 s of speech, and there are {len(examples)}")
     ends = [_pass(model, example)[1] for example in examples]
@@ -56,15 +57,13 @@ def tsne_figure(model: Checkpoint, examples: Sequence[Example], baseline: Checkp
         f"Without memory ({'a separate model' if baseline else 'the GRU output'})": [end.query for end in alone],
         "With memory": [model.network.fuse(end.query, end.recalled, end.dynamics) for end in ends],
     }
-    bands = np.array([model.scale.band(example.recording.score) for example in examples])
     figure = Figure((10, 4), layout="constrained")
     for axes, (title, vectors) in zip(figure.subplots(1, 2), panels.items(), strict=True):
         points = TSNE(perplexity=min(30, (len(examples) - 1) / 3), random_state=0).fit_transform(
             torch.cat(vectors).numpy()
         )
-        for place, name in enumerate(model.scale.bands):
-            colour = colormaps["viridis"](place / (len(model.scale.bands) - 1))
-            axes.scatter(*points[bands == name].T, color=colour, marker="os^Dv"[place], label=name.replace("_", " "))
+        dots = axes.scatter(*points.T, c=labels, vmin=scale.lowest, vmax=scale.highest)
         axes.set(title=title, xticks=[], yticks=[])
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside right center", title="Band of the label")
+    bar = figure.colorbar(dots, ax=figure.axes, ticks=[*scale.bands.values(), scale.highest] if scale.bands else None)
+    bar.set_label(f"The label: {scale.title}", parse_math=False)
     return figure

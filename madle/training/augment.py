@@ -92,10 +92,12 @@ def augment(mel: Tensor, chances: dict[str, float], gain_db: float) -> Tensor:
 
 
 def mix_speakers(features: Tensor, labels: Tensor, chance: float) -> tuple[Tensor, Tensor]:
-    """Give a crop a random share of its neighbour's rows, and that share of its label.
+    """Give a crop a random share of its neighbour's rows, and that share of its labels.
 
-    With a hundred speakers, a model would otherwise learn who each one is. [B, T, rows, width], [B, 1].
+    With a hundred speakers, a model would otherwise learn who each one is. [B, T, rows, width], [B, targets].
+    A mixture lacks a label (it is NaN) if either part does.
     """
-    share = torch.rand_like(labels) * (torch.rand_like(labels) < chance)
+    share = torch.rand_like(labels[:, :1]) * (torch.rand_like(labels[:, :1]) < chance)
     swapped = torch.rand(*features.shape[:3], 1, device=features.device) < share[..., None, None]
-    return torch.where(swapped, features.roll(1, 0), features), labels.lerp(labels.roll(1, 0), share)
+    mixed = torch.where(share > 0, labels.lerp(labels.roll(1, 0), share), labels)
+    return torch.where(swapped, features.roll(1, 0), features), mixed

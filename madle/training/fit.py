@@ -14,19 +14,18 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from madle.audio.grid import MIN_SPEECH_SECONDS
+from madle.checkpoint import Checkpoint
 from madle.corpora.example import Example
 from madle.errors import MadleError
+from madle.evidence.scale import PHQ8, Scale
 from madle.model.network import Network
 from madle.support.cache import read_entry, write_entry
+from madle.support.device import CPU
 from madle.training.augment import augment, mix_speakers
 from madle.training.predict import predict
 from madle.training.recipe import Recipe
 
 SAVE_EVERY = 20  # seconds
-
-
-def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
 def fast_products(device: torch.device, wanted: bool = True) -> torch.autocast:
@@ -40,25 +39,44 @@ def rate_share(step: int, steps: int, warm_up: float) -> float:
     return min(1.0, (step + 1) / max(1.0, warm_up * steps)) * (1 + math.cos(math.pi * step / steps)) / 2
 
 
-def loss_of(recipe: Recipe, scores: Tensor, labels: Tensor) -> Tensor:
+def loss_of(recipe: Recipe, errors: Tensor) -> Tensor:
     if recipe.loss == "rmse":
-        return (F.mse_loss(scores, labels) + 1e-8).sqrt()
-    return F.smooth_l1_loss(scores, labels, beta=recipe.beta if recipe.loss == "smooth_l1" else 0.0)  # equation 12
+        return (errors.square().mean() + 1e-8).sqrt()
+    beta = recipe.beta if recipe.loss == "smooth_l1" else 0.0
+    return F.smooth_l1_loss(errors, torch.zeros_like(errors), beta=beta)  # equation 12
+
+
+def labels_of(examples: Sequence[Example]) -> Tensor:
+    """[len(examples), targets], with NaN for a missing score."""
+    return torch.from_numpy(np.array([example.recording.scores for example in examples], np.float32))
+
+
+def points_of(scales: Sequence[Scale]) -> Tensor:
+    """What is to each target as one point is to PHQ-8. In these units, every target weighs alike."""
+    return torch.tensor([scale.span / PHQ8.span for scale in scales])
 
 
 class Trainer:
     """It trains `start` further, or else a new network."""
 
     def __init__(
-        self, recipe: Recipe, train: Sequence[Example], dev: Sequence[Example], seed: int, start: Network | None = None
+        self,
+        recipe: Recipe,
+        scales: Sequence[Scale],
+        train: Sequence[Example],
+        dev: Sequence[Example],
+        seed: int,
+        device: torch.device = CPU,
+        start: Checkpoint | None = None,
     ) -> None:
-        self.recipe, self.train, self.dev, self.seed = recipe, train, dev, seed
-        self.device = best_device()
+        self.recipe, self.train, self.dev, self.seed, self.device = recipe, train, dev, seed, device
+        self.points = points_of(scales)
         # oneDNN keeps buffers for each shape that it meets, which for our crops adds up to gigabytes.
         os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
         os.environ.setdefault("LRU_CACHE_CAPACITY", "16")
         torch.manual_seed(seed)
-        self.network = (_continued(recipe, train, start) if start else _network_for(recipe, train)).to(self.device)
+        network = _continued(recipe, scales, train, start) if start else _network_for(recipe, scales, train)
+        self.network = network.to(device)
         optimiser = torch.optim.AdamW if recipe.optimiser == "adamw" else torch.optim.Adam
         self.optimiser = optimiser(self.network.parameters(), weight_decay=recipe.weight_decay, fused=True)
         self.epoch = 0
@@ -82,7 +100,7 @@ class Trainer:
                 on_epoch(self.epoch)
         self.network.load_state_dict(self.best or self.average or self.network.state_dict())
         for parameter in self.network.parameters():
-            parameter.data = parameter.data.half().float()
+            parameter.data.copy_(parameter.data.half())  # in place: cuDNN keeps a GRU's weights in one buffer
         return self.network.eval()
 
     def _run_epoch(self) -> None:
@@ -105,10 +123,9 @@ class Trainer:
                 mean = self.average.setdefault(name, value.clone())
                 if value.is_floating_point():
                     mean.lerp_(value, 1 / self.averaged)
-        if recipe.keep == "best_dev":
+        if recipe.keep == "best_dev" and self.dev:
             self.network.eval()
-            scores = [predict(self.network, None, item).scores[-1] for item in self.dev]
-            error = float(np.abs(np.subtract(scores, [item.recording.score for item in self.dev])).mean())
+            error = (_errors_at_the_end(self.network, self.dev) / self.points).abs().nanmean().item()
             if error < self.best_error:
                 self.best, self.best_error = {name: value.clone() for name, value in weights.items()}, error
 
@@ -124,7 +141,7 @@ class Trainer:
             passes = [self._crops(batch, random)]
         else:
             passes = [torch.from_numpy(example.whole())[None] for example in batch]
-        labels = torch.tensor([[example.recording.score] for example in batch], device=self.device)
+        labels = labels_of(batch).to(self.device)
         scores = []
         for features in passes:
             features = features.to(self.device)
@@ -137,7 +154,11 @@ class Trainer:
             ends = [*sorted(random.integers(earliest, segments + 1, recipe.prefixes).tolist()), segments]
             with fast_products(self.device, recipe.precision == "auto"):
                 scores.append(self.network(features, ends))
-        loss = loss_of(recipe, torch.cat(scores), labels.expand(-1, recipe.prefixes + 1))
+        errors = (torch.cat(scores) - labels.nan_to_num()[:, None]) / self.points.to(self.device)
+        known = errors[labels.isfinite()[:, None].expand_as(errors)]
+        if not len(known):
+            return
+        loss = loss_of(recipe, known)
         if not loss.isfinite():
             raise MadleError(f"training diverged in epoch {self.epoch + 1}; lower learning_rate with --set")
         self.optimiser.zero_grad()
@@ -164,25 +185,36 @@ class Trainer:
         vars(self).update(state)
 
 
-def _network_for(recipe: Recipe, train: Sequence[Example]) -> Network:
+def _errors_at_the_end(network: Network, examples: Sequence[Example]) -> Tensor:
+    """[len(examples), targets], with NaN for a missing score."""
+    return torch.tensor([predict(network, None, example).scores[-1] for example in examples]) - labels_of(examples)
+
+
+def _network_for(recipe: Recipe, scales: Sequence[Scale], train: Sequence[Example]) -> Network:
     _, rows, width = train[0].facts.shape
-    network = Network.untrained(recipe.model, recipe.gate_memory, width)
+    network = Network.untrained(recipe.model, recipe.gate_memory, width, len(scales))
     # A hundred rows from the first 30 s of some recordings.
     first = 30 * rows // recipe.front_end.segment_seconds
     sample = [example.rows(0, first)[:: max(1, first // 100)].copy() for example in train[:: len(train) // 200 + 1]]
     network.encoder.initialise(torch.from_numpy(np.concatenate(sample)))
+    network.label_centre.copy_(torch.tensor([scale.lowest for scale in scales]))
+    network.label_scale.copy_(points_of(scales))
     if recipe.rescale_head:
-        labels = torch.tensor([example.recording.score for example in train])
-        network.label_centre.copy_(labels.median())
-        network.label_scale.copy_(labels.std(correction=0).clamp(min=1))
+        labels = labels_of(train)
+        deviations = (labels - labels.nanmean(0)).square().nanmean(0).sqrt()
+        network.label_centre.copy_(labels.nanmedian(0).values)
+        network.label_scale.clamp_(min=deviations)
         network.head.weight.data *= 0.1
     return network
 
 
-def _continued(recipe: Recipe, train: Sequence[Example], start: Network) -> Network:
-    """A copy of a trained network. It starts without the bias that it has on these recordings."""
-    network = Network(recipe.model, train[0].facts.shape[2]).eval()
-    network.load_state_dict(start.state_dict())
-    errors = [predict(network, None, example).scores[-1] - example.recording.score for example in train]
-    network.label_centre -= float(np.median(errors))
+def _continued(recipe: Recipe, scales: Sequence[Scale], train: Sequence[Example], start: Checkpoint) -> Network:
+    """A copy of a trained network, with a new head for each new target, and no bias on these recordings."""
+    network = _network_for(recipe, scales, train).eval()
+    weights, new = start.network.state_dict(), network.state_dict()
+    for name in ("head.weight", "head.bias", "label_centre", "label_scale"):
+        known = dict(zip(start.targets, weights[name], strict=True))
+        weights[name] = torch.stack([known.get(scale.name, row) for scale, row in zip(scales, new[name], strict=True)])
+    network.load_state_dict(weights)
+    network.label_centre -= _errors_at_the_end(network, train).nanmedian(0).values
     return network

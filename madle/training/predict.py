@@ -7,9 +7,7 @@ import torch
 from madle.audio.grid import Floats
 from madle.checkpoint import Checkpoint
 from madle.corpora.example import Example
-from madle.evidence.familiarity import OUTLINES
-from madle.evidence.outcome import DURATIONS, Outcome
-from madle.evidence.scale import PHQ8
+from madle.evidence.outcome import DURATIONS
 from madle.model.network import Network
 from madle.model.reading import read
 from madle.model.tally import Probe, Tally
@@ -17,8 +15,10 @@ from madle.results.judge import Judge
 
 
 class Prediction(NamedTuple):
-    scores: list[float]  # after each of DURATIONS that the recording reaches, then at its end
-    probe_score: float | None  # of the probe alone, at the end
+    """Each list of scores has one for each target, not yet clamped to its scale."""
+
+    scores: list[list[float]]  # after each of DURATIONS that the recording reaches, then at its end
+    probe_scores: list[float] | None  # of the probe alone, at the end
 
 
 @torch.no_grad()
@@ -31,8 +31,8 @@ def predict(network: Network, probe: Probe | None, example: Example) -> Predicti
     for end in ends:
         for reading in readings[tally.segments : end]:
             tally.add(reading)
-        scores.append(PHQ8.clamp(tally.score))
-    return Prediction(scores, PHQ8.clamp(probe(tally.profile)) if probe else None)
+        scores.append(tally.scores)
+    return Prediction(scores, probe(tally.profile).tolist() if probe else None)
 
 
 def summaries_of(network: Network, example: Example) -> Floats:
@@ -50,18 +50,6 @@ def flags_of(model: Checkpoint, example: Example) -> list[list[str]]:
         flags.append(judge.flags(example.facts.quality))
         heard = end
     return flags
-
-
-def outcome_of(model: Checkpoint, example: Example, prediction: Prediction) -> Outcome:
-    return Outcome(
-        speaker=example.recording.speaker,
-        gender=example.recording.gender,
-        label=example.recording.score,
-        scores=prediction.scores,
-        outlines=model.extractor.outline(summaries_of(model.network, example)[:OUTLINES]).copy(),
-        flags=example.facts.quality,
-        channel=example.channel,
-    )
 
 
 def _ends(example: Example) -> list[int]:

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from madle.checkpoint import Checkpoint
 from madle.evidence.scale import PHQ8
 from madle.results.report import write_page
-from madle.training.tables import counts_text, measures_tables
+from madle.training.tables import accuracy_table, counts_text, groups_table
 
 
-def write_evaluation(path: Path, title: str, result: dict[str, Any]) -> None:
+def write_evaluation(path: Path, title: str, model: Checkpoint, result: dict[str, Any]) -> None:
     figure = Figure((9, 3), layout="constrained")
     scatter, errors, coverage = figure.subplots(1, 3)
     labels, scores = np.array([(item["score"], item["phq8"]) for item in result["predictions"]]).T
@@ -43,7 +44,7 @@ def write_evaluation(path: Path, title: str, result: dict[str, Any]) -> None:
         "evaluation.html",
         title=title,
         result=result,
-        tables=measures_tables(result),
+        tables=[accuracy_table(result), groups_table(result)],
         counts=counts_text(result),
         plots=base64.b64encode(picture.getvalue()).decode(),
     )

@@ -1,12 +1,14 @@
 """Keeping speakers apart: folds, and the record of whom a checkpoint has met."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from statistics import fmean
 
 import numpy as np
 
 from madle.checkpoint import Checkpoint
-from madle.corpora.example import Example
+from madle.corpora.example import Example, labelled
 from madle.corpora.roster import enrol, enrolled, id_digests
 from madle.support.cache import key_of
 
@@ -32,12 +34,18 @@ def folds_of(examples: Sequence[Example], count: int, seed: int) -> list[list[Ex
     for example in examples:
         groups[find(example.recording.speaker)].append(example)
     shuffled = [groups[name] for name in np.random.default_rng(seed).permutation(sorted(groups))]
-    ranked = sorted(shuffled, key=lambda own: own[0].recording.score)
+    ranked = sorted(shuffled, key=_mean_first_score)
     return [[example for own in ranked[fold::count] for example in own] for fold in range(min(count, len(ranked)))]
 
 
+def _mean_first_score(examples: Sequence[Example]) -> float:
+    scores = labelled(examples, 0)[1]
+    return fmean(scores) if scores else math.inf
+
+
 def without(examples: Sequence[Example], fold: Sequence[Example]) -> list[Example]:
-    held_out = speakers_of(fold)
+    """Those that share no speaker with the fold. The same audio under another id is the same speaker."""
+    held_out = speakers_of(fold) | met_before(examples, record_of(fold), by_id=False)
     return [example for example in examples if example.recording.speaker not in held_out]
 
 

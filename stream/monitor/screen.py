@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from madle.results.describe import clock, describe_cut, describe_score, describe_voice
-from madle.results.types import Estimate, Final, Ready, Target
+from madle.results.types import Estimate, Ready, Score, Target
 from madle.stream.monitor.interview import LEAST_SAMPLE_SECONDS, SAMPLE_SECONDS, Interview
 
 BAR = 48  # characters
@@ -53,18 +53,19 @@ def _recording(interview: Interview) -> Iterator[Row]:
 
 
 def _estimate(interview: Interview, ready: Ready, has_keys: bool) -> Iterator[Row]:
-    final, target = interview.final, ready["model"]["targets"][0]
+    final = interview.final
     estimates = [message for message in interview.results if message["type"] == "estimate"]
-    if final and final["phq8"] is None:
+    if final and final["reason"]:
         yield "Final", Text(f"No estimate. {final['reason']}", "bold")
     elif not final and interview.results and interview.results[-1]["withheld"]:
         yield "Estimate", Text("Withheld." + " Press e to enrol the interviewer." * has_keys)
     elif shown := final or (estimates[-1] if estimates else None):
         if shown["notice"]:
             yield "", Text(shown["notice"], "bold yellow")
-        yield "Final" if final else "Estimate", Text(describe_score(shown), "bold")
-        yield "", _scale(shown, target)
-        yield "Trend", Text(_trend(estimates, target))
+        for target in ready["model"]["targets"]:
+            yield "Final" if final else "Estimate", Text(describe_score(shown, target), "bold")
+            yield "", _scale(shown["scores"][target["name"]], target)
+            yield "Trend", Text(_trend(estimates, target))
         if shown["voice"]:
             yield "Voice", Text(describe_voice(shown["voice"]))
     else:
@@ -112,9 +113,9 @@ def _share(score: float | None, target: Target) -> float:
     return ((score or 0) - lowest) / (highest - lowest)
 
 
-def _scale(estimate: Estimate | Final, target: Target) -> Text:
-    point = round(BAR * _share(estimate["phq8"], target))
-    low, high = (round(BAR * _share(end, target)) for end in estimate["interval"] or target["range"])
+def _scale(score: Score, target: Target) -> Text:
+    point = round(BAR * _share(score["value"], target))
+    low, high = (round(BAR * _share(end, target)) for end in score["interval"] or target["range"])
     line = "".join("●" if at == point else "━" if low <= at <= high else "·" for at in range(BAR + 1))
     lowest, highest = target["range"]
     return Text.assemble(f"{lowest:g} ", (line, "cyan"), f" {highest:g}")
@@ -124,5 +125,5 @@ def _trend(estimates: list[Estimate], target: Target) -> str:
     """The whole interview on the whole scale, so that noise does not look like change."""
     stride = len(estimates) // BAR + 1
     sampled = estimates[::-stride][::-1]  # counted from the end, so that the newest is among them
-    heights = (int(len(STEPS) * _share(message["phq8"], target)) for message in sampled)
+    heights = (int(len(STEPS) * _share(message["scores"][target["name"]]["value"], target)) for message in sampled)
     return "".join(STEPS[min(len(STEPS) - 1, height)] for height in heights)

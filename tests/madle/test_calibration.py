@@ -4,14 +4,19 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from madle.evidence.calibration import Calibration, calibrate, conformal_half_width
-from madle.evidence.familiarity import WINDOW, Familiarity, Strangeness, learn_familiarity
+from madle.evidence.calibration import Calibration, conformal_half_width
+from madle.evidence.calibration import calibrate as calibrate_targets
+from madle.evidence.familiarity import WINDOW, Familiarity, Sample, Strangeness, learn_familiarity
 from madle.evidence.outcome import Outcome
 from madle.evidence.scale import PHQ8
 from madle.results.describe import describe_score
-from madle.training.metrics import accuracy, speaker_weights
+from madle.results.messages import target
 from tests.speech import RATE, with_noise
 from tests.streams import whole_pass
+
+
+def calibrate(outcomes, whose):
+    return calibrate_targets([PHQ8], [outcomes], whose)[0]
 
 
 def outcomes(count, predict, copies=1):
@@ -24,10 +29,16 @@ def outcomes(count, predict, copies=1):
 
 
 def test_the_quantile_is_the_finite_sample_one():
-    assert conformal_half_width(range(1, 9)) == 24
-    assert conformal_half_width(range(1, 10)) == 9
-    assert conformal_half_width(range(1, 20)) == 18
-    assert conformal_half_width(range(1, 101)) == 91
+    def of_so_many(count):
+        return conformal_half_width(range(1, count + 1), list(map(str, range(count))))
+
+    assert [of_so_many(count) for count in (8, 9, 19, 100)] == [np.inf, 9, 18, 91]
+
+
+def test_one_speakers_many_errors_count_as_one():
+    errors, speakers = [*range(1, 19), *[50] * 30], [*map(str, range(18)), *["talkative"] * 30]
+    assert conformal_half_width(errors, speakers) == 18
+    assert conformal_half_width([1, 2, 3] * 8, sorted("abcdefgh" * 3)) == np.inf
 
 
 def test_validation_needs_forty_speakers_and_more_than_gender():
@@ -94,7 +105,7 @@ def test_familiarity_allows_the_calibrations_own_variety_and_no_other():
             strangeness.add(outline)
         return strangeness.is_familiar(len(outlines))
 
-    known = [Outcome(str(n), None, 0, [0, 0], person(40)) for n in range(60)]
+    known = [Sample(str(n), person(40)) for n in range(60)]
     familiarity, accent = learn_familiarity(known, 1), 0.6 * random.normal(size=200)
     for segments in (30, 300):
         assert np.mean([is_familiar(person(segments)) for _ in range(30)]) >= 0.85
@@ -104,7 +115,7 @@ def test_familiarity_allows_the_calibrations_own_variety_and_no_other():
 
 
 def test_severity_needs_validation_thirty_seconds_and_clean_audio(bundled, demo):
-    trusted = replace(bundled, calibration=Calibration("", True, [50] * 3, [3] * 3))
+    trusted = replace(bundled, calibrations=[Calibration("", True, [50] * 3, [3] * 3)])
     estimates = [m for m in whole_pass(trusted, demo, history=True) if m["type"] == "estimate"]
     assert [m["speech_seconds"] for m in estimates if m["severity"]] == list(range(30, 75))
     assert (estimates[-1]["interval"], estimates[-1]["severity"]) == ([6.3, 12.4], ["mild", "moderate"])
@@ -118,17 +129,7 @@ def test_severity_needs_validation_thirty_seconds_and_clean_audio(bundled, demo)
 
 def test_bands_and_their_words():
     assert [PHQ8.band(score) for score in (4.4, 4.5, 14.5, 24)] == ["minimal", "mild", "moderately_severe", "severe"]
-    estimate = {"phq8": 7.43, "interval": [2.1, 12.9], "severity": ["minimal", "moderate"]}
-    assert describe_score(estimate) == "7.4 (90% interval 2.1 to 12.9, minimal to moderate)"
-
-
-def test_accuracy_measures_against_a_worked_example():
-    scores, labels = np.array([2.0, 11, 9, 14]), np.array([4.0, 8, 12, 14])
-    found = {name: own["value"] for name, own in accuracy(scores, labels, speaker_weights(list("abcd"))).items()}
-    lin = 2 * np.cov(scores, labels, bias=True)[0, 1] / (scores.var() + labels.var() + 0.5**2)
-    assert found == pytest.approx(
-        {"mae": 2, "rmse": 5.5**0.5, "concordance": lin, "sensitivity": 0.5, "specificity": 0.5}, abs=1e-3
+    estimate = {"scores": {"phq8": {"value": 7.43, "interval": [2.1, 12.9], "severity": ["minimal", "moderate"]}}}
+    assert (
+        describe_score(estimate, target(Calibration())) == "PHQ-8 7.4 (90% interval 2.1 to 12.9, minimal to moderate)"
     )
-    assert accuracy(scores, labels / 2, speaker_weights(list("abcd")))["sensitivity"] is None
-    weights = speaker_weights(list("aab"))
-    assert (weights[:, 0] == weights[:, 1]).all()

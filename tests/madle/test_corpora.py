@@ -45,7 +45,7 @@ def manifest(folder, text):
     ],
 )
 def test_manifests_as_spreadsheets_save_them(tmp_path, text):
-    found = [(r.audio[0].name, r.speaker, r.split, r.score, r.gender) for r in manifest(tmp_path, text).recordings]
+    found = [(r.audio[0].name, r.speaker, r.split, *r.scores, r.gender) for r in manifest(tmp_path, text).recordings]
     assert found == [("a.wav", "Zoë", "train", 7.5, "f"), ("b.wav", "007", "test", 12, "m")]
 
 
@@ -53,14 +53,13 @@ def test_manifests_as_spreadsheets_save_them(tmp_path, text):
     ("text", "cause"),
     [
         (CLEAN.replace("12", "25"), "row 3: the score 25 is outside"),
-        (CLEAN.replace("12", ""), "row 3: the score is empty"),
-        (CLEAN.replace("12", "nan"), "row 3: the score is 'nan'"),
+        (CLEAN.replace("12", "mild"), "row 3: the score 'mild' in score is no number"),
         (CLEAN.replace("b.wav", "c.wav"), "row 3: there is no file 'c.wav'"),
         (CLEAN.replace("007", "zoë"), "row 3: speaker Zoë is in test, but also in train"),
         (CLEAN.replace("b.wav", "a.wav"), "row 3: the file .* is in test, but also in train"),
         (CLEAN.replace("test", "holdout"), "row 3: the split"),
         (CLEAN.replace("7.5", "7,5"), "row 2 has more cells"),
-        (CLEAN.replace("score", "phq"), "no header row"),
+        (CLEAN.replace("score", "phq"), "no score column; name it with --target"),
         (CLEAN.replace("gender", "Score"), "two score columns"),
         (CLEAN.encode("cp1252"), "save it as CSV UTF-8"),
     ],
@@ -98,7 +97,7 @@ def test_a_path_as_another_system_spells_it(tmp_path, written):
 def test_missing_is_missing(tmp_path, code):
     header = "path,score,gender,turns,channel,track,interviewer,first\n"
     (found,) = manifest(tmp_path, f"{header}a.wav,3{f',{code}' * 6}\n").recordings
-    assert found == Recording("a.wav", "train", 3, (Source(tmp_path / "a.wav"),))
+    assert found == Recording("a.wav", "train", (3,), (Source(tmp_path / "a.wav"),))
     with pytest.raises(MadleError, match="row 2: the speaker is empty"):
         manifest(tmp_path, CLEAN.replace("Zoë", code).replace("007", code))
 
@@ -106,8 +105,8 @@ def test_missing_is_missing(tmp_path, code):
 def test_rows_of_descriptions_and_totals_are_skipped_and_named(tmp_path):
     qualtrics = 'Recording file,PHQ-8 total\n"{""ImportId"":""QID1""}","{""ImportId"":""QID2""}"\n'
     corpus = manifest(tmp_path, f"path,score\n{qualtrics}a.wav,10\nb.wav,20\nTotal,30\nMean:,15\n")
-    assert [recording.score for recording in corpus.recordings] == [10, 20]
-    assert [re.search(r"row (\d)", note.text)[1] for note in corpus.notes] == ["2", "3", "6", "7"]
+    assert [recording.scores for recording in corpus.recordings] == [(10,), (20,)]
+    assert re.findall(r"row (\d)", str(corpus.notes)) == ["2", "3", "6", "7"]
     with pytest.raises(MadleError, match="row 2: there is no file"):
         manifest(tmp_path, "path,score\ngone.wav,NA\na.wav,10\n")
 

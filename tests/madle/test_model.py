@@ -67,7 +67,7 @@ def test_steps_equal_the_whole_pass_before_and_after_the_window_and_the_bank_rol
     config = ModelConfig(layers=2, bank_size=20)
     network, mel = Network.untrained(config).eval(), torch.randn(2, 40, 100, 80)
     state, banks, slots = State.zeros(config, 3, torch.device("cpu")), GrowingBanks(config), torch.tensor([2, 0])
-    stepped = torch.stack([network.step(segment, state, banks, slots).score for segment in mel.unbind(1)], 1)
+    stepped = torch.stack([network.step(segment, state, banks, slots).scores for segment in mel.unbind(1)], 1)
     torch.testing.assert_close(stepped, network(mel, range(1, 41)), atol=1e-4, rtol=0)
 
 
@@ -107,7 +107,7 @@ def test_the_bundled_model_is_small_and_says_what_it_is(bundled):
 
 
 def test_a_checkpoint_comes_back_whole(bundled, tmp_path):
-    saved = Checkpoint(bundled.network, FrontEndConfig(2), bundled.calibration, {"corpus": "x"}, ["a"], ["b"])
+    saved = Checkpoint(bundled.network, FrontEndConfig(2), bundled.calibrations, {"corpus": "x"}, ["a"], ["b"])
     saved.save(tmp_path / "m.safetensors")
     loaded = Checkpoint.load(tmp_path / "m.safetensors")
     torch.testing.assert_close(loaded.network.state_dict(), saved.network.state_dict(), atol=0, rtol=0)
@@ -141,9 +141,9 @@ def test_no_flipped_bit_in_a_new_checkpoint_goes_unnoticed(bundled, tmp_path):
 
 
 def test_a_long_interviews_scores_are_averaged_and_joined_with_the_probes():
-    tally = Tally(ModelConfig(probe_share=0.25, average_from=3), Probe(np.array([2.0]), 1.0))
+    tally = Tally(ModelConfig(probe_share=0.25, average_from=3), Probe(np.array([[2.0]]), np.array([1.0])))
     scores = []
     for value, score in enumerate([9, 8, 4, 6, 11]):
-        tally.add(Reading(np.array([value], np.float32), score))
-        scores.append(tally.score)
+        tally.add(Reading(np.array([value], np.float32), [] if score is None else [score]))
+        scores += tally.scores
     assert scores == pytest.approx(0.75 * np.array([9, 8, 4, 5, 7]) + 0.25 * np.array([1, 2, 3, 4, 5]))

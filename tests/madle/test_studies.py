@@ -11,6 +11,7 @@ from madle.checkpoint import Checkpoint
 from madle.corpora import read_corpus
 from madle.corpora.features import load_examples
 from madle.errors import MadleError
+from madle.evidence.scale import PHQ8
 from madle.stream.engine import Engine
 from madle.studies.ablate import compare, run_study
 from madle.studies.tables import TABLES, Row
@@ -64,10 +65,12 @@ def test_a_variant_trains_differs_saves_and_scores(settings, examples, full_mode
 def test_shared_rows_train_once_on_speakers_apart_from_dev(examples):
     def runner(jobs):
         seen.extend(jobs)
-        return [Done([Prediction([e.recording.score + job.seed], None) for e in job.held_out], b"") for job in jobs]
+        return [
+            Done([Prediction([[e.recording.scores[0] + job.seed]], None) for e in job.held_out], b"") for job in jobs
+        ]
 
     seen = []
-    results = run_study(["V", "VI", "IX", "XII"], examples, RECIPES["paper"], 2, runner)
+    results = run_study(["V", "VI", "IX", "XII"], examples, PHQ8, RECIPES["paper"], 2, runner)
     assert len(seen) == 2 * (5 + 2 + 2 + 3)
     for job in seen:
         assert not {e.recording.speaker for e in job.held_out} & {e.recording.speaker for e in [*job.train, *job.dev]}

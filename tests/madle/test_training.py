@@ -13,6 +13,7 @@ from madle.corpora.features import load_examples
 from madle.corpora.records import Corpus
 from madle.corpora.roster import id_digests
 from madle.errors import MadleError
+from madle.evidence.scale import PHQ8
 from madle.model.encoders.netvlad import LogMel
 from madle.training import fit
 from madle.training.evaluate import unseen
@@ -75,11 +76,10 @@ def test_folds_share_no_speaker_and_no_audio(examples):
 
 def test_a_resumed_run_equals_an_unbroken_one(examples, tmp_path, monkeypatch):
     monkeypatch.setattr(fit, "SAVE_EVERY", 0)
-    monkeypatch.setattr(fit, "best_device", lambda: torch.device("cpu"))
     recipe = RECIPES["mel"].with_settings(SMALL | {"epochs": "4", "averaging": "0.8"})
 
     def trainer(seed=0):
-        return fit.Trainer(recipe, examples[:6], [], seed)
+        return fit.Trainer(recipe, [PHQ8], examples[:6], [], seed)
 
     with pytest.raises(ZeroDivisionError):
         trainer().run(tmp_path / "state.pt", lambda epoch: 1 / (epoch - 2))
@@ -125,7 +125,7 @@ def test_a_large_corpus_spares_its_calibration_speakers(control_folder, examples
 
     monkeypatch.setattr(train, "SPARE_SPEAKERS", 20)
     recipe = RECIPES["mel"].with_settings(SMALL | {"epochs": "1"})
-    model = train.train(read_corpus(control_folder), examples[:20], recipe, LogMel(), 0, tmp_path / "m")
+    model, _ = train.train(read_corpus(control_folder), examples[:20], LogMel(), train.Plan(recipe), tmp_path / "m")
     assert (model.card["speakers"], model.calibration.speakers[0]) == (16, 4)
     assert not set(model.trained_on) & set(model.calibrated_on)
 

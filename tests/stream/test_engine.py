@@ -94,7 +94,7 @@ def test_every_step_equals_the_whole_pass_after_the_bank_rolls(control_model, ba
             assert -cosines[:6].diff().max() < NEAR_TIE
             near_ties += 1
         else:
-            assert found.score == pytest.approx(wanted.score, abs=0.005)
+            assert found.scores == pytest.approx(wanted.scores, abs=0.005)
     assert near_ties <= segments // 20
 
 

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 from madle.corpora.names import folded
 from madle.corpora.records import Source
-from madle.corpora.tables import Row, as_number, plain_heading, read_table, without_asides
+from madle.corpora.tables import Row, as_number, read_table, without_asides
 from madle.corpora.transcripts.turn import Turn, labelled_by_text, look_like_speakers
 from madle.errors import MadleError
+from madle.evidence.scale import plain_name
 
 TIMES = {"start": ("start", "begin", "onset"), "end": ("stop", "end", "offset")}
 SECONDS = ("", "s", "sec", "seconds", "hhmmss")
@@ -57,7 +58,7 @@ def _speakers(rows: Sequence[Row], name: str) -> list[str]:
     if not rows or any(row["speaker"] for row in rows):
         return [row.given("speaker") or "" for row in rows]
     columns = {heading: [row.others[heading] for row in rows] for heading in rows[0].others}
-    by_plain_heading = {plain_heading(heading): cells for heading, cells in columns.items()}
+    by_plain_heading = {plain_name(heading): cells for heading, cells in columns.items()}
     for heading in SPEAKER_HEADINGS:
         if heading in by_plain_heading:
             return by_plain_heading[heading]
