@@ -1,10 +1,12 @@
 """Score a recording with the whole-recording pass, or find who spoke when in it."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from madle.audio.channels import Channels
 from madle.audio.container import read_file
+from madle.audio.grid import Floats, FrontEndConfig
 from madle.audio.pcm import Channel
 from madle.checkpoint import Checkpoint
 from madle.corpora.records import Source
@@ -37,13 +39,38 @@ def score_file(
     `turns` (a transcript or RTTM file, in which `participant` is the name to keep). A transcript that names
     nobody may have `first` or `interviewer` beside it. What had to be corrected is added to `notes`.
     """
-    name, channels, notes = Path(path).name, Channels(channel), [] if notes is None else notes
+    speakers = speakers_from(solo, first, interviewer, turns, participant, voice_model)
+    updates = hear_file(path, channel, track, speakers, model.front_end, [] if notes is None else notes)
+    return score_updates(updates, model, history)
+
+
+def speakers_from(
+    solo: bool = False,
+    first: Person | None = None,
+    interviewer: str | Path | None = None,
+    turns: str | Path | None = None,
+    participant: str | None = None,
+    voice_model: str | Path | None = None,
+) -> Speakers:
     sample, transcript = Path(interviewer) if interviewer else None, Source(Path(turns)) if turns else None
-    speakers = Speakers(solo, sample, transcript, participant, bool(participant), first, voice_model)
+    return Speakers(solo, sample, transcript, participant, bool(participant), first, voice_model)
+
+
+def hear_file(
+    path: str | Path,
+    channel: Channel,
+    track: int | None,
+    speakers: Speakers,
+    front_end: FrontEndConfig,
+    notes: list[str],
+    tap: Callable[[Iterator[Floats]], Iterator[Floats]] = iter,
+) -> Iterator[Update]:
+    """The audio goes through `tap` on its way to the front end."""
+    name, channels = Path(path).name, Channels(channel)
     if path != "-":  # which can be read only once
         speakers = with_first_found(speakers, lambda: read_file(path, channel, track), name, notes)
-    chunks = read_file(path, channel, track, notes, channels.add)
-    return score_updates(hear_recording(chunks, name, speakers, model.front_end, notes, channels), model, history)
+    chunks = tap(read_file(path, channel, track, notes, channels.add))
+    return hear_recording(chunks, name, speakers, front_end, notes, channels)
 
 
 def find_turns(
