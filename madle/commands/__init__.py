@@ -2,7 +2,7 @@
 
 import click
 
-from madle.commands import data, evaluation, info, score, shell, studies, token, training, voices
+from madle.commands import data, evaluation, features, info, score, shell, studies, token, training, voices
 
 
 @click.group(context_settings=shell.HELP)
@@ -13,6 +13,7 @@ def command() -> None:
 
 for subcommand in (
     score.score,
+    features.features,
     voices.turns,
     info.info,
     data.corpus,

@@ -1,121 +1,127 @@
-"""`madle score` and `madle info`."""
+"""`madle score`."""
 
-import csv
-import json
 import sys
+from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from madle.commands import shell
-from madle.commands.data import print_notes
+from madle.commands.cohort import cohort_options, hearings_of, read_inputs, write_all
 from madle.errors import MadleError
-from madle.results.describe import as_cell, describe_scores
-from madle.results.types import Target
+from madle.results.describe import describe_scores
+from madle.results.types import Message, Target
 from madle.results.wording import HINTS
-from madle.support.files import check_output
+from madle.support.files import check_inputs, check_output
 
+if TYPE_CHECKING:
+    from madle.cohort.inputs import Hearing
+
+SCORE_COLUMNS = ("interval_low", "interval_high", "severity_low", "severity_high", "validated")
 COLUMNS = (
-    *("path", "phq8", "interval_low", "interval_high", "severity_low", "severity_high", "validated", "notice"),
+    *("path", "phq8", *SCORE_COLUMNS, "notice"),
     *("audio_seconds", "speech_seconds", "pause_share", "mean_pause_seconds", "median_pitch_hz"),
     *("pitch_variability_semitones", "quality", "reason", "error", "notes"),
 )
 
 
 @click.command()
-@click.argument("files", nargs=-1, required=True, metavar="FILE...")
-@shell.model_option
-@click.option("--json", "as_json", is_flag=True, help="A `final` message for each file, one a line.")
-@click.option("--csv", "as_csv", is_flag=True, help="A row for each file.")
-@shell.channel_option
-@shell.track_option
-@shell.solo_option
-@shell.first_option
-@shell.interviewer_option
-@shell.voice_model_option
-@click.option("--turns", type=shell.EXISTING_FILE, help="A transcript or RTTM file that says who speaks when.")
-@click.option("--participant", metavar="NAME", help="The participant's name in --turns, if it is not plain.")
+@cohort_options
 @shell.report_option
 @shell.label_option
 @shell.force_option
 def score(
-    files: tuple[str, ...],
     model: Path | None,
+    voice_model: str | None,
     as_json: bool,
     as_csv: bool,
-    channel: int | None,
+    jobs: int | None,
+    scheduler: str | None,
     report: Path | None,
     label: str | None,
     force: bool,
     **options: Any,
 ) -> None:
-    """Score recordings. - is standard input."""
+    """Score recordings.
+
+    INPUT is a recording, a folder or a manifest. - is standard input.
+    """
     shell.at_most_one(json=as_json, csv=as_csv)
-    shell.at_most_one(**{name: options[name] for name in ("solo", "first", "interviewer")})
-    shell.at_most_one(solo=options["solo"], turns=options["turns"])
-    if report and len(files) > 1:
-        raise MadleError("--report describes one recording; give one file")
-    if options["turns"] and len(files) > 1 and options["turns"].suffix.lower() != ".rttm":
-        raise MadleError("a transcript describes one recording; give one file with --turns")
+    shell.at_most_one(jobs=jobs, scheduler=scheduler)
+    entries = read_inputs(model, **options)
+    hearings = hearings_of(entries)
     if report:
+        if len(entries) > 1:
+            raise MadleError("--report describes one recording; give one file")
+        check_inputs(path for hearing in hearings for path in hearing.files)
         check_output(report, force)
 
-    from madle.checkpoint import Checkpoint
-    from madle.corpora.records import Note
-    from madle.listening.pipeline import shared_analyser
-    from madle.results import messages
-    from madle.scoring import score_file
+    from madle.cohort import output
+    from madle.cohort.tasks import Scoring
+    from madle.cohort.workers import choose_workers
 
-    checkpoint = Checkpoint.load(model)
-    shared_analyser(options["voice_model"])  # a bad one is one error, not every file's
-    ready = messages.ready(checkpoint)
-    options |= {"channel": "mix" if channel is None else channel, "history": bool(report)}
-    table = csv.DictWriter(sys.stdout, COLUMNS, extrasaction="ignore")
-    if as_csv:
-        table.writeheader()
-    failures = 0
-    for path in files:
-        history = []
-        notes: list[str] = []
-        try:
-            history = score_file(path, checkpoint, notes=notes, **options)
-            result = {"path": path, **history[-1], "notes": notes}
-            print_notes(Note("corrected", path, text) for text in notes)
-        except MadleError as error:
-            failures += 1
-            result = {"path": path, **messages.error(error), "error": str(error)}
-            click.echo(f"madle: {path}: {error}", err=True)
+    with choose_workers(Scoring(model, voice_model, history=bool(report)), hearings, jobs, scheduler) as workers:
+        ready = workers.start()
+        targets = ready["model"]["targets"]
         if as_csv:
-            table.writerow(_row(result))
-            sys.stdout.flush()  # a kill must not lose the rows that are done
+            own = target_columns(targets)
+            write = output.csv_writer([*COLUMNS, *own], partial(_cells, own), entries)
         else:
-            click.echo(json.dumps(result) if as_json else f"{path}: {_words(result, ready['model']['targets'])}")
-        if report and history:  # after the score, which a full disk must not lose
-            from madle.results.report import write_report
-
-            if history[-1]["type"] == "final":
-                history[-1]["notes"] = notes
-            write_report(report, [ready, *history], label or Path(path).name)
-    if not (as_json or as_csv) and failures < len(files):
+            write = output.write_json if as_json else output.text_writer(partial(_words, targets))
+        outcomes = list(workers.outcomes(hearings)) if report else workers.outcomes(hearings)
+        failures = write_all(entries, (own if isinstance(own, MadleError) else own.final for own in outcomes), write)
+    if report:  # after the score, which a full disk must not lose
+        for scored in outcomes:
+            if not isinstance(scored, MadleError):
+                _write_report(report, [ready, *scored.earlier, scored.final], label, hearings[0])
+    if not (as_json or as_csv) and failures < len(entries):
         click.echo(ready["model"]["evidence"], err=True)
     sys.exit(1 if failures else 0)
 
 
-def _row(result: dict[str, Any]) -> dict[str, Any]:
-    row = {**result, **(result.get("voice") or {})}
-    row["quality"] = " ".join(result.get("quality", ()))
-    row["notes"] = " | ".join(result.get("notes", ()))
+def target_columns(targets: Sequence[Target]) -> dict[str, tuple[str, str]]:
+    """Each further column's target and part. `COLUMNS` suffice for a model of the PHQ-8 alone."""
+    names = [target["name"] for target in targets]
+    columns: dict[str, tuple[str, str]] = {}
+    for name in names if names != ["phq8"] else []:
+        for part in SCORE_COLUMNS if name == "phq8" else ("value", *SCORE_COLUMNS):
+            column = name if part == "value" else f"{name}_{part}"
+            while column in COLUMNS or column in columns:  # a target may be called `quality`
+                column = f"estimated_{column}"
+            columns[column] = name, part
+    return columns
+
+
+def _cells(columns: Mapping[str, tuple[str, str]], final: Mapping[str, Any]) -> dict[str, Any]:
+    if "error" in final:
+        return {}
+    scores = {name: _with_ends(own) for name, own in final["scores"].items()}
+    own = {column: scores[name][part] for column, (name, part) in columns.items()}
+    return {**_with_ends(final), **(final["voice"] or {}), **own}
+
+
+def _with_ends(score: Mapping[str, Any]) -> dict[str, Any]:
+    cells = dict(score)
     for name in ("interval", "severity"):
-        row[f"{name}_low"], row[f"{name}_high"] = result.get(name) or (None, None)
-    return {name: as_cell(value) for name, value in row.items()}
+        cells[f"{name}_low"], cells[f"{name}_high"] = score[name] or (None, None)
+    return cells
 
 
-def _words(result: dict[str, Any], targets: list[Target]) -> str:
-    if "error" in result:
+def _words(targets: Sequence[Target], final: Mapping[str, Any]) -> str:
+    if "error" in final:
         return "error, not scored"
-    if result["reason"]:
-        return f"no estimate. {result['reason']}"
-    sentences = [f"{describe_scores(result, targets)} from {result['speech_seconds']:.0f} s of speech."]
-    sentences += [f"{result['notice']}."] if result["notice"] else []
-    return " ".join([*sentences, *(HINTS[flag] for flag in result["quality"])])
+    if final["reason"]:
+        return f"no estimate. {final['reason']}"
+    sentences = [f"{describe_scores(final, targets)} from {final['speech_seconds']:.0f} s of speech."]
+    sentences += [f"{final['notice']}."] if final["notice"] else []
+    return " ".join([*sentences, *(HINTS[flag] for flag in final["quality"])])
+
+
+def _write_report(path: Path, messages: Sequence[Message], label: str | None, heard: "Hearing") -> None:
+    from madle.results.report import About, write_report
+
+    name, channel = Path(heard.path).name, "mix" if heard.channel is None else heard.channel
+    about = About(name, channel, heard.solo, heard.first, heard.interviewer, heard.turns)
+    write_report(path, messages, label or name, about)

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from madle.errors import MadleError
+from madle.support.cluster import connect
 from madle.support.parallel import progress_bar
 from madle.training.jobs import Done, Job
-
-CONNECT_SECONDS = 15
 
 
 def _run_on_worker(job: Job, cache: Path) -> Done:
@@ -18,17 +17,9 @@ def _run_on_worker(job: Job, cache: Path) -> Done:
 
 def run_on_cluster(address: str, jobs: Sequence[Job]) -> list[Done]:
     """Dask hands a dead worker's job to another, which goes on from its last saved epoch."""
-    try:
-        from distributed import Client, KilledWorker, as_completed
-    except ImportError:
-        raise MadleError("--scheduler needs Dask; install madle's cluster extra") from None
-    try:
-        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError):
-        raise MadleError(f"no Dask scheduler answers at {address}; check the address") from None
-    with client, progress_bar() as bar:
-        if not client.nthreads():
-            bar.console.print("Waiting for the cluster's first worker")
+    with connect(address) as client, progress_bar() as bar:
+        from distributed import KilledWorker, as_completed
+
         futures = [client.submit(_run_on_worker, job, job.folder.parents[1], key=f"madle-{job.key}") for job in jobs]
         try:
             for future in bar.track(as_completed(futures, loop=client.loop), len(futures), description="Runs"):

@@ -7,9 +7,10 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import Executor, ProcessPoolExecutor
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 MOST_WORKERS = 4  # each holds its own torch, about 0.8 GB while it trains
 
@@ -18,9 +19,14 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def progress_bar() -> Progress:
+def progress_bar(transient: bool = False) -> "Progress":
+    """A `transient` one is wiped when it stops."""
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
-    return Progress(*columns, console=Console(stderr=True), refresh_per_second=2, redirect_stdout=False)
+    console = Console(stderr=True)
+    return Progress(*columns, console=console, refresh_per_second=2, redirect_stdout=False, transient=transient)
 
 
 def end_with_parent() -> None:
