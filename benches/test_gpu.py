@@ -157,7 +157,7 @@ def test_whole_step(benchmark, report, step_size):
     assert [reading.scores[0] for reading in readings[-2:]] == pytest.approx(expected.tolist(), abs=0.05)
 
     slots.banks.rows[:, :history] = torch.randn(history, 256, device=DEVICE)
-    inputs = torch.arange(1, streams + 1, device=DEVICE), mel[:, 0].contiguous().to(DEVICE)
+    inputs = torch.arange(1, streams + 1, device=DEVICE), mel[:, :1].contiguous().to(DEVICE)
     taken = seconds(lambda: (slots.state.seen.fill_(history), slots.step_tensors(*inputs)), benchmark)
     figure = f"{1000 * taken:.2f} ms" if CUDA else "checked in the interpreter"
     report(f"whole step, {streams} streams with {history} segments", figure, "0.5 ms" if streams == 1 else "10 ms")
@@ -186,7 +186,8 @@ def test_device_time_of_the_whole_path(report, path_streams):
     rows, (detector, encoder), model = min(path_streams, GPU_BATCH), random_front_end(), random_pretrained_model()
     slots = Slots(model.network, rows, model.feature_shape, DEVICE, "auto" if CUDA else "triton")
     slots.reserve(rows)
-    numbers, features = torch.arange(1, rows + 1, device=DEVICE), torch.rand(rows, *model.feature_shape, device=DEVICE)
+    numbers = torch.arange(1, rows + 1, device=DEVICE)
+    features = torch.rand(rows, 1, *model.feature_shape, device=DEVICE)
 
     def taken(module, *shapes):
         placed, inputs = deepcopy(module).to(DEVICE), [torch.rand(rows, *shape, device=DEVICE) for shape in shapes]

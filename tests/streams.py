@@ -53,6 +53,7 @@ def exchange(url, *items, **options):
 # How far a field may differ by rounding. An interval's ends are rounded outwards to tenths, and pitch to a bin.
 TOLERANCES = {
     "phq8": 0.05,
+    "value": 0.05,
     "interval": 0.101,
     "similarity": 0.002,
     "median_pitch_hz": 2,
@@ -73,6 +74,8 @@ def _assert_close(found, expected, where, tolerance=0):
         assert found.keys() == expected.keys(), where
         for name in expected:
             own, other = found[name], expected[name]
+            if name == "severity" and own and other and found["interval"] != expected["interval"]:
+                continue  # an end that was rounded the other way may lie in the next band
             if name == "moments":  # two that are almost equally similar may swap places
                 own, other = (sorted(moments, key=lambda moment: moment["start"]) for moments in (own, other))
             _assert_close(own, other, f"{where}, {name}", TOLERANCES.get(name, 0))

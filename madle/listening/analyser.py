@@ -141,7 +141,7 @@ def _on_cpu(detector: Detector, describer: Describer, encoder: VoiceEncoder) -> 
         return [describer.mel_and_pitch(*for_describer(size))[0], torch.ones(size, BLOCK_CELLS)]
 
     return (
-        with_methods(detector, cells=exported(detector, "cells", for_detector, batch_axes=2)).forward,
+        with_methods(detector, cells=exported(detector, "cells", for_detector)).forward,
         with_methods(describer, mel_and_pitch=exported(describer, "mel_and_pitch", for_describer)).forward,
         exported(encoder, "forward", for_encoder),
     )

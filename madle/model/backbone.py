@@ -46,13 +46,10 @@ class Recurrent(nn.Module):
             return torch.cat([ahead, back.flip(1)], -1)
         return states
 
-    def step(self, x: Tensor, hidden: Tensor) -> Tensor:
-        """One segment through the GRU. [B, 256], [B, layers, 256] -> [B, layers, 256]"""
-        states = []
-        for layer, weights in enumerate(self.rnn.all_weights):
-            x = torch.gru_cell(x, hidden[:, layer], *weights)
-            states.append(x)
-        return torch.stack(states, 1)
+    def step(self, x: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
+        """More segments through the GRU. [B, T, 256], [B, layers, 256] -> as `forward`, and the new `hidden`."""
+        states, hidden = self.rnn(x, hidden.transpose(0, 1).contiguous())
+        return states, hidden.transpose(0, 1)
 
 
 class Attentive(nn.Module):

@@ -78,23 +78,34 @@ class DynamicMemory(nn.Module):
         return F.pad(tokens.float().cumsum(1) / counts, (0, 0, 1, 0))
 
     def step(
-        self, pair: Tensor, keys: Tensor, values: Tensor, filled: Tensor, backend: Backend
+        self, x: Tensor, keys: Tensor, values: Tensor, filled: Tensor, backend: Backend
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """The newest token [B, 432], with its key and value [B, heads, 108].
+        """The newest tokens [B, T, 432], with their keys and values [B, heads, T, 108]. T is at most 31.
 
-        `pair` [B, 2, 256] is the last two embeddings. The first `filled` [B] places of `keys` and
-        `values` [B, heads, 31, 108] hold the earlier tokens', in any order.
+        `x` [B, 1 + T, 256] is the last embeddings. `keys` and `values` [B, heads, 31, 108] are a ring, in which
+        `filled` [B] earlier tokens have been put. It is -1 if the first embedding is not a real one.
         """
         assert self.block is not None
-        token = self.encode(pair, backend)
-        query, key, value = self.block.heads(token)
+        tokens = self.encode(x, backend)
+        query, key, value = self.block.heads(tokens)
         query = query * (DYNAMIC_WIDTH // HEADS) ** -0.5
-        is_empty = torch.arange(EARLIER, device=filled.device) >= filled[:, None, None, None]
-        earlier = (query @ keys.transpose(-1, -2)).masked_fill(is_empty, -torch.inf)
-        own = (query * key).sum(-1, keepdim=True)
-        earlier_shares, own_share = torch.cat([earlier, own], -1).softmax(-1).split([EARLIER, 1], -1)
-        attended = earlier_shares @ values + own_share * value
-        return self.block.finish(token, attended)[:, 0], key[:, :, 0], value[:, :, 0]
+        likeness = torch.cat([query @ keys.transpose(-1, -2), query @ key.transpose(-1, -2)], -1)
+        shares = likeness.masked_fill(_out_of_sight(filled, tokens.shape[1]), -torch.inf).softmax(-1)
+        attended = shares[..., :EARLIER] @ values + shares[..., EARLIER:] @ value
+        return self.block.finish(tokens, attended), key, value
+
+
+def _out_of_sight(filled: Tensor, count: int) -> Tensor:
+    """For each of so many new tokens, the places of the ring, then the new tokens, that it may not attend to.
+
+    [B] -> [B, 1, count, 31 + count]
+    """
+    places, new = torch.arange(EARLIER, device=filled.device), torch.arange(count, device=filled.device)
+    is_empty = places >= filled[:, None, None]
+    later_in_ring = (filled[:, None, None] - 1 - places) % EARLIER
+    is_too_old = later_in_ring + new[:, None] >= EARLIER
+    is_false = (filled[:, None, None] + new < 0) & (new < new[:, None])  # it still sees itself, to stay finite
+    return torch.cat([is_empty | is_too_old, is_false | (new > new[:, None])], -1)[:, None]
 
 
 class AblatedEncoder(nn.Module):

@@ -17,8 +17,10 @@ from madle.model.encoders.base import Encoder
 from madle.model.encoders.netvlad import NetVlad
 from madle.model.encoders.projection import Projection
 from madle.model.fusion import FUSIONS, Concatenation
-from madle.model.memory import DYNAMIC_WIDTH, DynamicMemory, Retrieval, recall, retrieve
+from madle.model.memory import DYNAMIC_WIDTH, EARLIER, DynamicMemory, Retrieval, recall, retrieve
 from madle.model.state import Change, State
+
+LONGEST_RUN = EARLIER  # of segments in one step: more would overwrite each other in the dynamic memory
 
 
 class Branches(NamedTuple):
@@ -35,7 +37,7 @@ class Branches(NamedTuple):
 
 
 class Stepped(NamedTuple):
-    """The fields of each stream's `Reading`."""
+    """The fields of each segment's `Reading`, stream after stream."""
 
     summary: Tensor
     scores: Tensor
@@ -79,28 +81,37 @@ class Network(nn.Module):
         return self.scores(self.branches(self.encoder(features), ends or [features.shape[1]]))
 
     def step(self, features: Tensor, state: State, banks: Banks, slots: Tensor) -> Stepped:
-        """One more segment [B, rows, width] of the streams in these different `slots` [B].
+        """T more segments [B, T, rows, width] of the streams in these different `slots` [B].
 
-        It never recomputes history. `state` is changed last, so a step that fails can be run again.
+        It never recomputes history. `state` is changed last, so a step of one segment that fails can be run again.
         """
-        before = state.of(slots)
-        change = Change(*self.advance(features, *before.tensors()))
-        query = change.hidden[:, -1]
-        found = banks.recall(slots, before.seen, change.embedding, query)
-        dynamics = change.token_sum / before.seen.clamp(min=1)[:, None]  # n + 1 segments have n differences
-        scores = self.score(query, found.rows, dynamics)
+        summaries, *changed = self.advance(features, *state.of(slots).tensors())
+        change = Change(*changed)
+        found = banks.recall(slots, change.numbers, change.embeddings, change.queries)
+        scores = self.score(change.queries.flatten(0, 1), found.rows, change.dynamics.flatten(0, 1))
         state.apply(slots, change)
-        return Stepped(self.encoder.summary(features), scores, found.segments, found.similarity)
+        return Stepped(summaries, scores, found.segments, found.similarity)
 
-    def advance(self, features: Tensor, *state: Tensor) -> Change:
-        """All of a step that comes before retrieval. It takes a `State` as its tensors, so that it can be exported."""
+    def advance(self, features: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
+        """All of a step that comes before retrieval: the summaries, then the fields of a `Change`.
+
+        It takes a `State` as its tensors, so that it can be exported.
+        """
         assert isinstance(self.backbone, Recurrent) and self.dynamic is not None
-        before = State(*state)
-        embedding = self.encoder(features)
-        pair = torch.stack([before.embedding, embedding], 1)
-        token, key, value = self.dynamic.step(pair, before.keys, before.values, before.seen - 1, self.backend)
-        token_sum = before.token_sum + token * (before.seen > 0)[:, None]
-        return Change(embedding, self.backbone.step(embedding, before.hidden), key, value, token_sum)
+        before, segments = State(*state), features.flatten(0, 1)
+        numbers = before.seen[:, None] + torch.arange(features.shape[1], device=features.device)
+        embeddings = self.encoder(segments).view(-1, features.shape[1], WIDTH)
+        queries, hidden = self.backbone.step(embeddings, before.hidden)
+
+        x = torch.cat([before.embedding[:, None], embeddings], 1)
+        tokens, keys, values = self.dynamic.step(x, before.keys, before.values, before.seen - 1, self.backend)
+        differences = numbers[..., None]  # n + 1 segments have n
+        sums = before.token_sum[:, None] + (tokens * (differences > 0)).cumsum(1)
+        dynamics = sums / differences.clamp(min=1)
+        change = Change(
+            numbers, embeddings, queries, dynamics, keys.transpose(1, 2), values.transpose(1, 2), hidden, sums[:, -1]
+        )
+        return self.encoder.summary(segments), *change
 
     def branches(self, x: Tensor, ends: Sequence[int]) -> list[Branches]:
         """Run the backbone and both memories over the embeddings `x` [B, T, 256]."""

@@ -12,12 +12,15 @@ from madle.model.transformer import HEADS
 
 
 class Change(NamedTuple):
-    """What one more segment does to a batch of streams."""
+    """What T more segments do to a batch of streams."""
 
-    embedding: Tensor
-    hidden: Tensor
-    key: Tensor
-    value: Tensor
+    numbers: Tensor  # of the segments in their streams, from 0: [B, T]
+    embeddings: Tensor  # [B, T, 256]
+    queries: Tensor  # [B, T, 256]
+    dynamics: Tensor  # [B, T, 432]
+    keys: Tensor  # [B, T, heads, 108]
+    values: Tensor
+    hidden: Tensor  # after the last, like `token_sum`
     token_sum: Tensor
 
 
@@ -55,16 +58,16 @@ class State:
         return State(*(with_slots(tensor, slots) for tensor in self.tensors()))
 
     def apply(self, slots: Tensor, change: Change) -> None:
-        seen = self.seen[slots]
+        seen = change.numbers  # before each segment
         # A first segment has no difference. Its false token lands in the place that is read last, and is
         # overwritten before then.
         oldest = (seen - 1) % EARLIER
-        self.keys[slots, :, oldest] = change.key
-        self.values[slots, :, oldest] = change.value
+        self.keys[slots[:, None], :, oldest] = change.keys
+        self.values[slots[:, None], :, oldest] = change.values
         self.hidden.index_copy_(0, slots, change.hidden)
-        self.embedding.index_copy_(0, slots, change.embedding)
+        self.embedding.index_copy_(0, slots, change.embeddings[:, -1])
         self.token_sum.index_copy_(0, slots, change.token_sum)
-        self.seen.index_copy_(0, slots, seen + 1)
+        self.seen.index_copy_(0, slots, seen[:, -1] + 1)
 
     def wipe(self, slot: int) -> None:
         for tensor in self.tensors():

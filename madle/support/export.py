@@ -39,20 +39,19 @@ def exported(
     method: str,
     examples: Callable[[int], Sequence[Tensor]],
     settings: object = None,
-    batch_axes: int = 1,
     eight_bit: Sequence[str] = (),
 ) -> Stage:
     """`module.method` on one thread. It may not branch on values, and always gives a sequence of tensors.
 
-    `examples(size)` makes realistic inputs whose first `batch_axes` axes may have that size, and whose other
-    axes are fixed. `settings` are whatever shapes the graph besides the code and the shapes of the weights.
+    `examples(size)` makes realistic inputs whose axes either have that size, and may then have any, or
+    are fixed. `settings` are whatever shapes the graph besides the code and the shapes of the weights.
     The linear layers within the submodules that `eight_bit` names multiply in 8 bits: see `eight_bit.py`.
     """
     stage = Method(module, method).eval()
     weights = stage.state_dict()
     shapes = [tensor.shape for tensor in (*weights.values(), *examples(2))]
     key = key_of(code_digest(), torch.__version__, type(module).__name__, method, shapes, settings, eight_bit)
-    return _session(remembered("exports", key, lambda: _export(stage, examples, batch_axes, eight_bit)), weights)
+    return _session(remembered("exports", key, lambda: _export(stage, examples, eight_bit)), weights)
 
 
 def with_methods(module: Module, **methods: Callable[..., object]) -> Module:
@@ -63,9 +62,7 @@ def with_methods(module: Module, **methods: Callable[..., object]) -> Module:
 
 
 @torch.no_grad()
-def _export(
-    stage: Method, examples: Callable[[int], Sequence[Tensor]], batch_axes: int, eight_bit: Sequence[str]
-) -> bytes:
+def _export(stage: Method, examples: Callable[[int], Sequence[Tensor]], eight_bit: Sequence[str]) -> bytes:
     """A line of JSON with the names of the weights, then the graph."""
     import onnx
 
@@ -73,6 +70,11 @@ def _export(
 
     inputs, weights, file = tuple(examples(2)), stage.state_dict(), io.BytesIO()
     names = [f"input{place}" for place in range(len(inputs))]
+    other_size = examples(3)
+    free_axes = {
+        name: {axis: f"{name}_{axis}" for axis in range(one.ndim) if one.shape[axis] != other.shape[axis]}
+        for name, one, other in zip(names, inputs, other_size, strict=True)
+    }
     # The newer exporter (dynamo=True) takes ten times as long, which every first start would wait for.
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
@@ -82,7 +84,7 @@ def _export(
             dynamo=False,
             opset_version=OPSET,
             input_names=names,
-            dynamic_axes={name: {axis: f"{name}_{axis}" for axis in range(batch_axes)} for name in names},
+            dynamic_axes=free_axes,
             export_params=False,
             keep_initializers_as_inputs=True,  # or weights that happen to be equal here would be merged for good
             do_constant_folding=False,  # it would copy this checkpoint's weights into the graph
@@ -98,7 +100,6 @@ def _export(
         constant.external_data.add(key="location", value=value.name)
     header = json.dumps([value.name for value in used]).encode() + b"\n"
 
-    other_size = examples(3)
     found = _session(header + model.SerializeToString(), weights)(*other_size)
     torch.testing.assert_close(found, stage(*other_size), atol=2e-3, rtol=1e-3)
     if eight_bit:

@@ -9,6 +9,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from torch import Tensor
@@ -60,6 +61,10 @@ class Work:
     features: list[Tensor] = field(default_factory=list)  # of the updates' segments
     readings: list[Reading] = field(default_factory=list)  # after each of those
     fault: Exception | None = None
+
+    @property
+    def unread(self) -> int:
+        return len(self.features) - len(self.readings)
 
 
 class Engine:
@@ -185,19 +190,23 @@ class Engine:
                 work.features.append(features)
 
     def _read(self, chosen: list[Work]) -> None:
-        """A stream's segments must go in order, so each round takes every stream's next."""
+        """A stream's segments must go in order. A round takes every stream's next, or a long backlog by itself."""
 
-        def step(batch: Sequence[Work]) -> list[Reading]:
+        def step(batch: Sequence[Work], count: int) -> list[list[Reading]]:
             self.on_batch(len(batch))
-            slots = [work.kept.slot for work in batch]
-            return self.slots.step(slots, [work.features[len(work.readings)] for work in batch])
+            features = [own for work in batch for own in work.features[len(work.readings) :][:count]]
+            readings = self.slots.step([work.kept.slot for work in batch], features)
+            return [readings[first : first + count] for first in range(0, len(readings), count)]
 
-        while chosen := [work for work in chosen if len(work.readings) < len(work.features) and not work.fault]:
-            for work, reading in in_batches(step, chosen, self.slots.best_batch):
-                if isinstance(reading, Exception):
-                    work.fault = reading
+        while chosen := [work for work in chosen if work.unread and not work.fault]:
+            longest = max(chosen, key=lambda work: work.unread)
+            count = min(longest.unread, self.slots.longest_run)
+            streams, count = ([longest], count) if count > len(chosen) else (chosen, 1)
+            for work, readings in in_batches(partial(step, count=count), streams, self.slots.best_batch):
+                if isinstance(readings, Exception):
+                    work.fault = readings
                 else:
-                    work.readings.append(reading)
+                    work.readings += readings
 
 
 def _feed(stream: Stream, listener: Listener, blocks: int) -> None:

@@ -11,14 +11,15 @@ from madle.kernels import Backend
 from madle.model.banks import Banks, GrowingBanks, PooledBanks
 from madle.model.config import WIDTH
 from madle.model.memory import DYNAMIC_WIDTH
-from madle.model.network import Network, Stepped
+from madle.model.network import LONGEST_RUN, Network, Stepped
 from madle.model.reading import Reading
 from madle.model.state import State
 from madle.support.device import CPU
-from madle.support.export import Stage, exported
+from madle.support.export import Stage, exported, with_methods
 from madle.support.graphs import GPU_BATCH, Replayed
 
 CPU_BATCH = 32  # more no longer fit a core's cache
+MOST_ROUNDING = 0.015  # of a score, in a trial of 8-bit products; a model that is moved more runs in float32
 
 
 class Slots:
@@ -40,6 +41,7 @@ class Slots:
         self.network = copy(network) if device == CPU else deepcopy(network).to(device)
         self.network.backend = backend
         self.best_batch = CPU_BATCH if device == CPU else GPU_BATCH
+        self.longest_run = LONGEST_RUN if device == CPU else 1  # each length would be a graph of its own
         self._device, self._capacity = device, capacity
         self._free = list(range(capacity, 0, -1))  # slot 0 takes the zeros that fill a graph's batch
 
@@ -49,11 +51,11 @@ class Slots:
         self._run: Stage = self.step_tensors
         self._replays = backend == "auto" and device != CPU
         if backend == "auto" and device == CPU:
-            _export_layers(self.network, feature_shape)
+            self.network = _with_exported_layers(self.network, feature_shape)
         self.reserve(1)
         if self._replays:  # Triton compiles for each size, which would later hold up live streams
             for power in range(min(2 * capacity - 1, GPU_BATCH).bit_length()):
-                self._run(torch.zeros(2**power, dtype=torch.int64), torch.zeros(2**power, *feature_shape))
+                self._run(torch.zeros(2**power, dtype=torch.int64), torch.zeros(2**power, 1, *feature_shape))
 
     @property
     def free(self) -> int:
@@ -84,29 +86,36 @@ class Slots:
 
     @torch.inference_mode()
     def step(self, slots: Sequence[int], features: Sequence[Tensor]) -> list[Reading]:
-        """One segment's features for each of these different slots."""
+        """Equally many segments for each of these different slots. Features and readings go slot after slot."""
         self.reserve(max(slots))
-        summaries, *outputs = self._run(
-            torch.tensor(slots).to(self._device), torch.stack(list(features)).to(self._device)
-        )
+        inputs = torch.tensor(slots), torch.stack(list(features)).unflatten(0, (len(slots), -1))
+        summaries, *outputs = self._run(*(tensor.to(self._device) for tensor in inputs))
         return list(map(Reading, summaries.cpu().numpy(), *(output.tolist() for output in outputs)))
 
     def step_tensors(self, slots: Tensor, features: Tensor) -> Stepped:
         return self.network.step(features, self.state, self.banks, slots)
 
 
-def _export_layers(network: Network, feature_shape: tuple[int, int]) -> None:
-    """Put ONNX Runtime behind the two methods of `Network.step` that hold weights."""
-    config = network.config
+@torch.no_grad()
+def _with_exported_layers(network: Network, feature_shape: tuple[int, int]) -> Network:
+    """With ONNX Runtime behind the two methods of `Network.step` that hold weights."""
+    config, generator = network.config, torch.Generator().manual_seed(0)
 
     def before_retrieval(size: int) -> list[Tensor]:
         state = State.zeros(config, size, CPU)
         state.seen += torch.arange(size)
-        return [torch.randn(size, *feature_shape), *state.tensors()]
+        return [torch.randn(size, size, *feature_shape, generator=generator), *state.tensors()]
 
     def after_retrieval(size: int) -> list[Tensor]:
-        return [torch.randn(size, WIDTH), torch.randn(size, config.top_k, WIDTH), torch.randn(size, DYNAMIC_WIDTH)]
+        shapes = [(WIDTH,), (config.top_k, WIDTH), (DYNAMIC_WIDTH,)]
+        return [torch.randn(size, *shape, generator=generator) for shape in shapes]
 
-    advance = exported(network, "advance", before_retrieval, vars(config))
-    score = exported(network, "score", after_retrieval, vars(config))
-    vars(network).update(advance=advance, score=lambda *branches: score(*branches)[0])
+    # The encoder and the GRU decide the top-K choice, so they are never rounded.
+    score = exported(network, "score", after_retrieval, vars(config), eight_bit=["adapter", "fusion"])
+    trial = after_retrieval(16)
+    bears_rounding = (score(*trial)[0] - network.score(*trial)).abs().max() <= MOST_ROUNDING
+    if not bears_rounding:
+        score = exported(network, "score", after_retrieval, vars(config))
+    rounded = ["dynamic.block"] if bears_rounding else []
+    advance = exported(network, "advance", before_retrieval, vars(config), eight_bit=rounded)
+    return with_methods(network, advance=advance, score=lambda *branches: score(*branches)[0])

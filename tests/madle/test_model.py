@@ -62,12 +62,13 @@ def test_a_prefix_score_never_sees_the_future(settings):
 
 
 @torch.no_grad()
-def test_steps_equal_the_whole_pass_before_and_after_the_window_and_the_bank_roll():
+@pytest.mark.parametrize("runs", [[1] * 40, [31, 9], [1, 2, 3, 31, 3], [5, 20, 1, 14]])
+def test_steps_equal_the_whole_pass_before_and_after_the_window_and_the_bank_roll(runs):
     torch.manual_seed(0)
     config = ModelConfig(layers=2, bank_size=20)
     network, mel = Network.untrained(config).eval(), torch.randn(2, 40, 100, 80)
     state, banks, slots = State.zeros(config, 3, torch.device("cpu")), GrowingBanks(config), torch.tensor([2, 0])
-    stepped = torch.stack([network.step(segment, state, banks, slots).scores for segment in mel.unbind(1)], 1)
+    stepped = torch.cat([network.step(run, state, banks, slots).scores.view(2, -1, 1) for run in mel.split(runs, 1)], 1)
     torch.testing.assert_close(stepped, network(mel, range(1, 41)), atol=1e-4, rtol=0)
 
 

@@ -94,8 +94,30 @@ def test_every_step_equals_the_whole_pass_after_the_bank_rolls(control_model, ba
             assert -cosines[:6].diff().max() < NEAR_TIE
             near_ties += 1
         else:
-            assert found.scores == pytest.approx(wanted.scores, abs=0.005)
+            assert found.scores == pytest.approx(wanted.scores, abs=0.02 if backend == "auto" else 0.005)
     assert near_ties <= segments // 20
+
+
+@pytest.mark.parametrize(("gain", "most_error"), [(1, 0.02), (30, 0.002)])
+def test_a_model_that_8_bits_would_move_too_much_runs_in_float32(bundled, gain, most_error):
+    torch.manual_seed(0)
+    network, mel = with_bank(bundled, 16).network, torch.randn(20, 100, 80)
+    network.head.weight *= gain
+    found = [reading.scores for reading in Slots(network, 1, (100, 80)).step([1], mel.unbind())]
+    error = (torch.tensor(found) - network(mel[None], range(1, 21))[0]).abs().max()
+    assert error < most_error
+    assert gain > 1 or error > 1e-4
+
+
+def test_a_backlog_goes_through_the_model_in_long_runs(bundled, demo):
+    engine, steps = Engine(bundled, max_streams=1, compute="cpu"), []
+    engine.on_batch = steps.append
+    stream = engine.open(RATE)
+    stream.push(demo)
+    stream.end()
+    messages = messages_of(stream, engine.drain())
+    assert_same(messages, whole_pass(bundled, demo, history=True))
+    assert len(steps) < messages[-1]["speech_seconds"] / 5
 
 
 def test_the_engine_runs_through_the_triton_kernels(bundled, demo):
@@ -113,7 +135,7 @@ def test_padding_a_graphs_batch_changes_no_stream(bundled):
     replayed = Replayed(padded.step_tensors, DEVICE)
     with torch.inference_mode():
         for slots in ([5, 1, 2, 3, 4], [4, 5, 2], [1], [3, 2, 1]):
-            inputs = torch.tensor(slots, device=DEVICE), torch.randn(len(slots), 100, 80, device=DEVICE)
+            inputs = torch.tensor(slots, device=DEVICE), torch.randn(len(slots), 1, 100, 80, device=DEVICE)
             torch.testing.assert_close(tuple(replayed(*inputs)), tuple(plain.step_tensors(*inputs)), atol=1e-3, rtol=0)
 
 
@@ -140,10 +162,13 @@ def test_an_exception_ends_its_stream_alone(bundled, demo, stage, caplog):
         return original(batch, *rest)
 
     setattr(owner, name, failing)
-    for stream in (good, bad):
-        stream.push(demo[: 20 * RATE])
-        stream.end()
-    results = engine.drain()
+    results = []
+    for packet in np.split(demo[: 20 * RATE], 100):
+        for stream in (good,) if bad.closed else (good, bad):
+            stream.push(packet)
+        results += engine.drain()
+    good.end()
+    results += engine.drain()
     assert messages_of(bad, results)[-1]["code"] == "internal"
     assert_same(messages_of(good, results), whole_pass(bundled, demo[: 20 * RATE], history=True))
     assert engine.slots.free == 2
