@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 import torch
+from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
 from madle.checkpoint import Checkpoint
@@ -55,21 +56,40 @@ def bundled():
 
 
 @pytest.fixture(scope="session")
-def control_folder(tmp_path_factory):
-    """A corpus of 48 training and 12 test speakers, whose scores can be heard."""
-    from tests.speech import control, write_manifest
+def built_once(tmp_path_factory):
+    """Gives a folder that `build` has filled. Of several workers, the first to ask builds it for all."""
+    own = tmp_path_factory.getbasetemp()
+    shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
 
-    return write_manifest(tmp_path_factory.mktemp("control"), control("train") + control("test")).parent
+    def folder_of(name, build):
+        folder, done = shared / name, shared / f"{name}.done"
+        with FileLock(shared / f"{name}.lock"):
+            if not done.exists():
+                folder.mkdir(exist_ok=True)
+                build(folder)
+                done.touch()
+        return folder
+
+    return folder_of
 
 
 @pytest.fixture(scope="session")
-def control_file(tmp_path_factory, control_folder):
+def control_folder(built_once):
+    """A corpus of 48 training and 12 test speakers, whose scores can be heard."""
+    from tests.speech import control, write_manifest
+
+    return built_once("control", lambda folder: write_manifest(folder, control("train") + control("test")))
+
+
+@pytest.fixture(scope="session")
+def control_file(built_once, control_folder):
     """A validated model of that corpus, whose score depends on the voice. A short run of `madle train`."""
     from tests.processes import run
 
-    path = tmp_path_factory.mktemp("model") / "control.safetensors"
-    run("madle", "train", control_folder, "--out", path, *CONTROL_TRAINING.split())
-    return path
+    def train(folder):
+        run("madle", "train", control_folder, "--out", folder / "control.safetensors", *CONTROL_TRAINING.split())
+
+    return built_once("model", train) / "control.safetensors"
 
 
 @pytest.fixture(scope="session")
