@@ -1,7 +1,10 @@
 PYTHON ?= python3
 DATA ?= $(or $(MADLE_DATA),../shared/data)
+WORKERS ?= 2
 BIN = .venv/bin
 INSTALL = $(BIN)/pip install --quiet --constraint constraints.txt
+PIN = $(BIN)/uv pip compile --quiet pyproject.toml --universal --python-version 3.11 --no-annotate \
+	--custom-compile-command "make constraints"
 
 # `make demo CPU=1` takes PyTorch's CPU-only build, and none of CUDA's libraries.
 CPU_INDEX ?= https://download.pytorch.org/whl/cpu
@@ -14,8 +17,8 @@ PYTHONS = 3.11 3.12 3.13 3.14
 demo: .venv/runnable
 	$(BIN)/madle-stream --demo
 
-test: .venv/installed
-	$(BIN)/pytest
+test: .venv/installed .venv/pipecat/installed
+	$(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -44,11 +47,14 @@ speaker-encoder: .venv/installed
 	$(BIN)/madle train-voices .venv/voices.csv --out madle/assets/voices.safetensors --force
 
 # Keeps the pins that still fit; UPGRADE=--upgrade renews them all. Each build of torch names its own CUDA libraries.
+# Pipecat holds soxr, protobuf and soundfile back, so it has pins of its own, which otherwise follow ours.
 constraints:
-	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --universal --python-version 3.11 --no-annotate \
-		--custom-compile-command "make constraints" --output-file constraints.txt $(UPGRADE)
-	grep -v -E '^(nvidia|cuda)-' constraints.txt > .venv/constraints.txt
-	mv .venv/constraints.txt constraints.txt
+	$(PIN) --extra dev --extra pyaudio --output-file constraints.txt $(UPGRADE)
+	cp constraints.txt constraints-pipecat.txt
+	$(PIN) --extra pipecat --output-file constraints-pipecat.txt
+	for pins in constraints.txt constraints-pipecat.txt; do \
+		grep -v -E '^(nvidia|cuda)-' $$pins > $$pins.new && mv $$pins.new $$pins || exit; \
+	done
 
 # The pins must resolve everywhere, to wheels, so that nobody needs a compiler. Only metadata is downloaded.
 check-constraints: .venv/installed
@@ -57,6 +63,7 @@ check-constraints: .venv/installed
 		MACOSX_DEPLOYMENT_TARGET=14.0 $(BIN)/uv pip compile --quiet pyproject.toml --extra dev --only-binary :all: \
 			--constraint constraints.txt --python-platform $$platform --python-version $$python >/dev/null || exit; \
 	done; done
+	$(BIN)/uv pip compile --quiet pyproject.toml --extra pipecat --constraint constraints-pipecat.txt >/dev/null
 
 # The tests, or those named in TESTS, on the oldest release of each dependency that pyproject.toml allows.
 test-lowest: .venv/installed
@@ -75,4 +82,10 @@ test-lowest: .venv/installed
 
 .venv/installed: .venv/runnable
 	$(INSTALL) --editable '.[dev]'
+	touch $@
+
+# Pipecat alone. Our client needs nothing that it lacks, so no second PyTorch is installed.
+.venv/pipecat/installed: constraints-pipecat.txt | .venv/installed
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/pipecat
+	$(BIN)/uv pip install --quiet --python .venv/pipecat --constraint constraints-pipecat.txt pipecat-ai
 	touch $@

@@ -68,15 +68,21 @@ class Link(ABC):
 
     async def send(self, audio: bytes) -> None:
         """Audio in the stream's encoding, of any size."""
+        self.send_nowait(audio)
+        await asyncio.sleep(0)
+
+    def send_nowait(self, audio: bytes) -> None:
         data = bytes(audio)
         for start in range(0, len(data), PACKET_BYTES):
             self._post(data[start : start + PACKET_BYTES])
-        await asyncio.sleep(0)
 
     async def speaker(self, who: Who, at_seconds: float | None = None) -> None:
         self._post(json.dumps({"type": "speaker", "who": who, "at_seconds": at_seconds}))
 
     async def end(self) -> None:
+        self.end_nowait()
+
+    def end_nowait(self) -> None:
         self._post('{"type": "end"}')
 
     async def __aiter__(self) -> AsyncIterator[Ready | Result]:
@@ -181,14 +187,17 @@ class Client(Link):
         if not callable(self._token):
             return self._token
         try:
-            token = self._token()
-            return await asyncio.wait_for(token, self._silence_seconds) if inspect.isawaitable(token) else token
+            async with asyncio.timeout(self._silence_seconds):
+                token = await asyncio.to_thread(self._token)  # a plain function may wait for the network
+                return await token if inspect.isawaitable(token) else token
         except Exception as cause:  # whatever gives tokens may be down for a while, as a server may
             raise ConnectionError(f"no token could be had: {cause!r}") from cause
 
     async def _converse(self) -> None:
         """One connection. It asks for all messages, also those delivered before: they show that a replay advances."""
         start = self._start | {"token": await self._current_token()}
+        if self._tls is None and self._url.startswith("wss:"):
+            self._tls = await asyncio.to_thread(ssl.create_default_context)  # slow enough to be heard in a call
         secure: dict[str, Any] = {"ssl": self._tls} if self._tls else {}
         # The library's own pings wait for room in the send buffer, which a dead peer never makes.
         connection = await _connect_directly(
@@ -254,7 +263,8 @@ class Client(Link):
                         unconfirmed = 0
                 self._more.clear()
                 try:
-                    await asyncio.wait_for(self._more.wait(), self._keepalive_seconds)
+                    async with asyncio.timeout(self._keepalive_seconds):
+                        await self._more.wait()
                 except TimeoutError:
                     await connection.send('{"type": "keepalive"}')
 
