@@ -1,149 +1,182 @@
-// Draws one stream's messages. The web page and the report both use it. Text goes in as text only.
+// Draws one interview's results. The web page and the report both use it.
 
-const VOICE = [
-  ["speaking_seconds", "Speaking time", (value) => clock(value)],
-  ["pause_share", "Share of pauses", (value) => `${Math.round(100 * value)}%`],
-  ["mean_pause_seconds", "Mean pause", (value) => `${value.toFixed(1)} s`],
-  ["median_pitch_hz", "Median pitch", (value) => `${Math.round(value)} Hz`],
-  ["pitch_variability_semitones", "Pitch variability", (value) => `${value.toFixed(1)} semitones`],
-];
-const LEFT = 72;
-const RIGHT = 16;
+import { axisSeconds, gauge, timeline, trend } from "./view.charts.js";
+import { html, patch } from "./view.dom.js";
+import {
+  VOICE_MEASURES,
+  absenceText,
+  clock,
+  dateText,
+  incompleteText,
+  intervalText,
+  meaningText,
+  separationText,
+  severityText,
+  targetText,
+  valueText,
+} from "./view.words.js";
 
-function clock(seconds) {
-  return `${Math.floor(seconds / 60)}:${String(Math.floor(seconds % 60)).padStart(2, "0")}`;
-}
-
-function fill(node, attributes, children) {
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  node.append(...children);
-  return node;
-}
-const html = (tag, attributes, ...children) => fill(document.createElement(tag), attributes, children);
-const svg = (tag, attributes, ...children) =>
-  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+const paragraph = (kind, text) => text && html("p", { class: kind }, text);
+const facts = (kind, pairs) =>
+  html(
+    "dl",
+    { class: kind },
+    pairs.map(([name, value]) => html("div", {}, html("dt", {}, name), html("dd", {}, value))),
+  );
 
 export class View {
-  hidden = false;
-
-  constructor(root) {
-    this.root = root;
-    this.clear();
-    addEventListener("resize", () => this.draw());
+  /**
+   * The page adds what a report lacks: `tools`, an element to show under the speakers; `advise(flag)`, its cure for a
+   * quality flag; and `play(spans)`.
+   */
+  constructor(root, { tools = null, advise = () => "", play = null } = {}) {
+    Object.assign(this, { advise, play });
+    const part = () => html("div", {});
+    this.parts = { top: part(), speakers: part(), rest: part() };
+    root.append(this.parts.top, html("section", { class: "card" }, this.parts.speakers, tools), this.parts.rest);
+    if (!play) return;
+    root.classList.add("plays");
+    root.addEventListener("click", (event) => this.playAt(event));
   }
 
-  clear() {
-    Object.assign(this, { ready: null, last: null, estimates: [], turns: [] });
+  /** `about` has the `date`, the `recording` and who speaks. `hidden` leaves out all that gives the number away. */
+  draw(results, about, { isOver = true, hidden = false } = {}) {
+    Object.assign(this, { results, about, isOver, hidden });
+    const targets = results.ready?.model.targets ?? [];
+    const show = (part, ...children) => patch(part, html("div", {}, children));
+    show(
+      this.parts.top,
+      isOver && this.facts(),
+      this.warnings(),
+      targets.map((target) => this.score(target)),
+    );
+    show(this.parts.speakers, this.speakers());
+    show(this.parts.rest, results.ready && [this.voice(), this.evidence(targets)]);
   }
 
-  take(message) {
-    if (message.type === "ready") {
-      this.clear(); // one model's estimates must never stand beside another's evidence
-      this.ready = message;
-      return;
-    }
-    this.last = message;
-    if (message.phq8 != null) this.estimates.push(message);
-    if (message.type === "final") {
-      this.turns = [
-        ...message.speech.map((span) => [...span, "participant"]),
-        ...message.interviewer_speech.map((span) => [...span, "interviewer"]),
-      ];
-    } else {
-      this.turns.push(...message.turns);
-    }
+  facts() {
+    const { date, recording } = this.about;
+    return facts("facts", [
+      [recording ? "Scored" : "Recorded", dateText(date)],
+      ["Recording", recording ?? "Microphone"],
+      ["Audio scored", clock(this.results.seconds)],
+      ["Participant's speech", clock(this.results.last?.speech_seconds ?? 0)],
+    ]);
   }
 
-  /** The estimate that stands now. A second voice, or a final without a number, withdraws the earlier ones. */
-  get standing() {
-    if (this.last?.type === "final") return this.last.phq8 == null ? null : this.last;
-    return this.withheld ? null : this.estimates.at(-1);
-  }
-
-  get withheld() {
-    return Boolean(this.last?.withheld);
-  }
-
-  draw() {
-    if (!this.ready) return this.root.replaceChildren();
-    const estimate = this.hidden ? null : this.standing;
-    const hints = (this.last?.quality ?? []).map((flag) => this.ready.hints[flag] ?? flag);
-    hints.push(...(this.last?.notes ?? []).map((note) => `About the recording: ${note}.`));
-    if (this.last?.cut_short) {
-      hints.unshift(`The interview was cut short (${this.last.cut_short}). This result covers its first ${clock(this.last.audio_seconds)}.`);
-    }
-    const voice = this.last?.type === "final" ? this.last.voice : this.standing?.voice;
-    const moments = estimate?.moments ?? [];
-    this.width = this.root.clientWidth || 800;
-    this.seconds = Math.max(this.last?.audio_seconds ?? 0, 30);
-    this.root.replaceChildren(
-      html("h2", {}, this.last?.type === "final" ? "Final estimate" : "Estimate"),
-      html("p", { class: "notice" }, this.ready.notice ?? ""),
-      html("p", { class: estimate ? "score" : "", id: "score" }, this.headline(estimate)),
-      html("p", { class: "quiet" }, `${Math.floor(this.last?.speech_seconds ?? 0)} s of the participant's speech, in ${clock(this.last?.audio_seconds ?? 0)} of audio.`),
-      ...hints.filter((hint) => hint !== this.last.reason).map((hint) => html("p", { class: "notice hint" }, hint)),
-      this.chart(estimate ? this.estimates : []),
-      html("h2", {}, "Who spoke"),
-      this.timeline(moments),
-      html("p", { class: "quiet" }, moments.length ? `Moments that the memory retrieved, which are not an explanation: ${moments.map((moment) => clock(moment.start)).join(", ")}.` : ""),
-      html("h2", {}, "The participant's voice"),
-      html("dl", {}, ...VOICE.map(([name, title, format]) =>
-        html("div", {}, html("dt", {}, title), html("dd", {}, voice?.[name] == null ? "–" : format(voice[name]))))),
-      html("h2", {}, "The model's evidence"),
-      html("p", { id: "evidence" }, `Model ${this.ready.model.id}. ${this.ready.model.evidence}`),
+  warnings() {
+    const { ready, last } = this.results;
+    const flags = (last?.quality ?? []).filter((flag) => this.isOver || flag !== "no_signal"); // the page hears that itself
+    const findings = flags.map((flag) => `${ready.findings[flag] ?? flag} ${this.advise(flag)}`.trim());
+    const notes = (last?.notes ?? []).map((note) => `About the recording: ${note}.`);
+    const texts = [incompleteText(this.results, this.isOver), ...findings, ...notes];
+    return html(
+      "div",
+      { class: "warnings", "aria-live": "polite" },
+      texts.map((text) => paragraph("notice", text)),
     );
   }
 
-  headline(estimate) {
-    if (this.hidden) return "Hidden.";
-    if (estimate?.quality.includes("unfamiliar")) return `${estimate.phq8.toFixed(1)} (no interval: unfamiliar audio)`;
-    if (estimate) {
-      const bands = [...new Set(estimate.severity ?? [])].join(" to ").replaceAll("_", " ");
-      return `${estimate.phq8.toFixed(1)} (90% interval ${estimate.interval.join(" to ")}${bands && `, ${bands}`})`;
-    }
-    if (this.last?.reason) return `No estimate. ${this.last.reason}`;
-    if (this.withheld) return "Withheld.";
-    return `Comes after ${this.ready.min_speech_seconds} s of the participant's speech.`;
-  }
-
-  x(seconds) {
-    return (LEFT + (seconds / this.seconds) * (this.width - LEFT - RIGHT)).toFixed(1);
-  }
-
-  frame(height, description, ...children) {
-    const every = [5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600].find((step) => this.seconds / step < this.width / 90) ?? 7200;
-    const ticks = Array.from({ length: Math.floor(this.seconds / every) + 1 }, (_, index) =>
-      svg("text", { x: this.x(index * every), y: height - 2, "text-anchor": "middle" }, clock(index * every)));
-    return svg("svg", { viewBox: `0 0 ${this.width} ${height}`, height, role: "img", "aria-label": description }, ...ticks, ...children);
-  }
-
-  chart(estimates) {
-    const { range: [lowest, highest], bands } = this.ready.model.targets[0];
-    const y = (score) => (178 - (168 * (score - lowest)) / (highest - lowest)).toFixed(1);
-    const points = (value) => estimates.map((estimate) => `${this.x(estimate.audio_seconds)},${y(value(estimate))}`);
-    const outline = [...points((estimate) => estimate.interval[0]), ...points((estimate) => estimate.interval[1]).reverse()];
-    return this.frame(
-      200,
-      `The estimate over time, inside its 90% interval, on the scale from ${lowest} to ${highest}`,
-      ...[...new Set([lowest, ...Object.values(bands), highest])].flatMap((score) => [
-        svg("line", { class: "grid", x1: LEFT, x2: this.width - RIGHT, y1: y(score), y2: y(score) }),
-        svg("text", { x: LEFT - 6, y: y(score), dy: 4, "text-anchor": "end" }, score),
-      ]),
-      svg("polygon", { class: "band", points: outline.join(" ") }),
-      svg("polyline", { class: "line", points: points((estimate) => estimate.phq8).join(" ") }),
+  score(target) {
+    const estimate = this.hidden ? null : this.results.standing;
+    const stage = this.results.final ? "Final estimate" : "Estimate so far";
+    return html(
+      "section",
+      { class: target.notice ? "card score unproven" : "card score", "data-target": target.name },
+      html("header", {}, html("h2", {}, targetText(target)), html("span", { class: "quiet" }, stage)),
+      paragraph("notice", target.notice),
+      estimate ? this.number(estimate, target) : this.absence(),
+      paragraph("quiet", meaningText(target)),
+      estimate && [html("h3", {}, "As the interview went on"), trend(target, this.results)],
     );
   }
 
-  timeline(moments) {
-    const lanes = [
-      ["moment", "Retrieved", moments.map((moment) => [moment.start, moment.end])],
-      ["participant", "Participant", this.turns.filter((turn) => turn[2] === "participant")],
-      ["interviewer", "Interviewer", this.turns.filter((turn) => turn[2] === "interviewer")],
+  number(estimate, target) {
+    const { value, severity } = estimate.scores[target.name];
+    const outOf = target.subject && html("span", { class: "quiet" }, ` of ${target.range[1]}`);
+    return html(
+      "div",
+      { class: "reading" },
+      html(
+        "div",
+        {},
+        html("p", { class: "number" }, html("span", { class: "value" }, valueText(value, target)), outOf),
+        paragraph("spread", intervalText(estimate, target)),
+        paragraph(severity ? "severity" : "quiet", severityText(estimate, target)),
+      ),
+      gauge(target, estimate),
+    );
+  }
+
+  absence() {
+    if (this.hidden) return paragraph("absent", "The estimate is hidden.");
+    const isSettled = this.isOver || this.results.last?.withheld;
+    return [
+      paragraph("absent", isSettled ? "No estimate" : "No estimate yet"),
+      paragraph("", absenceText(this.results, this.isOver)),
     ];
-    const bar = (start, end, top) => `M${this.x(start)} ${top}v14H${Math.max(this.x(end), Number(this.x(start)) + 0.5)}v-14z`;
-    return this.frame(78, "When each person spoke, and the retrieved moments", ...lanes.flatMap(([kind, title, spans], lane) => [
-      svg("text", { x: 0, y: 20 * lane + 13 }, title),
-      svg("path", { class: kind, d: spans.map(([start, end]) => bar(start, end, 20 * lane + 2)).join("") }),
-    ]));
+  }
+
+  speakers() {
+    const { retrieved } = this.results;
+    const times = retrieved.map((spans) => clock(spans[0][0]));
+    const meaning = "“Retrieved” is the speech that the model's memory picked out. It does not explain the number.";
+    const chip = (time, index) =>
+      html(
+        "button",
+        { class: "chip", "data-moment": index, "aria-label": `Play the speech retrieved at ${time}` },
+        time,
+      );
+    return [
+      html("h2", {}, "Who spoke"),
+      html("p", { id: "separation" }, separationText(this.about)),
+      timeline(this.results, retrieved),
+      times.length > 0 && [
+        paragraph("quiet", this.play ? meaning : `${meaning} It is at ${times.join(", ")}.`),
+        this.play && html("div", { class: "row" }, times.map(chip)),
+      ],
+    ];
+  }
+
+  voice() {
+    const { final, standing } = this.results;
+    const measures = (final ?? standing)?.voice;
+    const pairs = VOICE_MEASURES.map(([name, title, format]) => [
+      title,
+      measures?.[name] == null ? "–" : format(measures[name]),
+    ]);
+    return (
+      measures &&
+      html("section", { class: "card" }, html("h2", {}, "The participant's voice"), facts("measures", pairs))
+    );
+  }
+
+  evidence(targets) {
+    const named = (target) => (targets.length > 1 ? html("strong", {}, `${target.title}. `) : null);
+    return html(
+      "section",
+      { class: "card", id: "evidence" },
+      html("h2", {}, "What the estimate rests on"),
+      targets.map((target) => html("p", {}, named(target), target.evidence)),
+      paragraph(
+        "quiet",
+        "MAE is the average error, in points. A constant is the same guess for everyone. The interval is meant to hold " +
+          "the true score for 9 people in 10, if they and their microphones are like those that the model was checked on. " +
+          `Model ${this.results.ready.model.id}.`,
+      ),
+    );
+  }
+
+  /** A retrieved segment's button plays it. A lane plays from the place that was clicked. */
+  playAt({ target, clientX }) {
+    const { lane, moment } = target.dataset;
+    const { retrieved } = this.results;
+    if (moment) return this.play(retrieved[moment]);
+    if (!lane) return;
+    const { left, width } = target.getBoundingClientRect();
+    const seconds = ((clientX - left) / width) * axisSeconds(this.results);
+    if (lane !== "retrieved") return this.play(this.results.spoken(lane, seconds));
+    const distance = (spans) => Math.min(...spans.flat().map((time) => Math.abs(time - seconds)));
+    this.play(retrieved.sort((one, other) => distance(one) - distance(other))[0] ?? []);
   }
 }

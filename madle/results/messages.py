@@ -2,15 +2,19 @@
 
 from typing import TYPE_CHECKING, Unpack
 
-from madle.audio.grid import MIN_SPEECH_SECONDS
+from madle.audio.grid import MIN_SPEECH_SECONDS, SAMPLE_RATE
 from madle.errors import MadleError
 from madle.evidence.scale import PHQ8
-from madle.results.types import Error, Format, ModelSummary, Ready, Target
-from madle.results.wording import DEMONSTRATION, HINTS, HOW_TO_TRAIN, INTENDED_USE
+from madle.results.types import Error, Format, ModelSummary, Ready, SampleSeconds, Target
+from madle.results.wording import DEMONSTRATION, FINDINGS, HINTS, HOW_TO_TRAIN, INTENDED_USE
+from madle.speakers.sample import LONGEST_SAMPLE
 
 if TYPE_CHECKING:
     from madle.checkpoint import Checkpoint
     from madle.evidence.calibration import Calibration
+
+# Enrolment's limits, for the monitor and the web page alike.
+SAMPLE_SECONDS = SampleSeconds(least=3.0, wanted=10.0, most=LONGEST_SAMPLE / SAMPLE_RATE)
 
 
 def summary(model: "Checkpoint") -> ModelSummary:
@@ -42,6 +46,7 @@ def target(calibration: "Calibration") -> Target:
         decimals=scale.decimals,
         validated=calibration.validated,
         evidence=calibration.evidence,
+        notice=None if calibration.validated else DEMONSTRATION.format(scale.title),
     )
 
 
@@ -55,9 +60,11 @@ def ready(model: "Checkpoint", **accepted: Unpack[Format]) -> Ready:
         "type": "ready",
         **accepted,
         "min_speech_seconds": MIN_SPEECH_SECONDS,
+        "sample_seconds": SAMPLE_SECONDS,
         "model": summary(model),
         "notice": notice(model),
         "intended_use": INTENDED_USE,
+        "findings": FINDINGS,
         "hints": HINTS,
     }
 

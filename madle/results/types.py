@@ -32,6 +32,7 @@ class Target(TypedDict):
     decimals: int  # to show
     validated: bool
     evidence: str
+    notice: str | None  # to show beside its number
 
 
 class ModelSummary(TypedDict):
@@ -50,13 +51,23 @@ class Format(TypedDict):
     channel: NotRequired[int | Literal["mix"]]
 
 
+class SampleSeconds(TypedDict):
+    """How long a sample of the interviewer's voice should be."""
+
+    least: float
+    wanted: float
+    most: float
+
+
 class Ready(Format):
     type: Literal["ready"]
     min_speech_seconds: int
+    sample_seconds: SampleSeconds
     model: ModelSummary
     notice: str | None
     intended_use: str
-    hints: dict[str, str]
+    findings: dict[str, str]  # what each quality flag means
+    hints: dict[str, str]  # the same, with the commands' cures
 
 
 class Progress(TypedDict):

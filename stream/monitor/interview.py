@@ -9,14 +9,13 @@ import numpy as np
 
 from madle.audio.blocks import NOTHING
 from madle.audio.grid import SAMPLE_RATE, Floats
+from madle.results.messages import SAMPLE_SECONDS
 from madle.results.types import Final, Message, Ready, Result
-from madle.speakers.marks import Mark, Person, Who, as_lead
+from madle.speakers.marks import Mark, Person, Span, Who, as_lead
 from madle.speakers.sample import LONGEST_SAMPLE
 from madle.stream.client.client import Link
 from madle.stream.monitor.sources import Source
 
-SAMPLE_SECONDS = 10.0  # of the interviewer's speech, after which enrolment ends by itself
-LEAST_SAMPLE_SECONDS = 3.0
 MOST_AHEAD = 60.0  # seconds that a fast source may run ahead of the results
 
 Mode = Literal["unmarked", "solo", "sample"] | Person  # a person is the one who speaks first
@@ -37,7 +36,8 @@ class Interview:
         self._lead = as_lead(NOTHING if sample is None else sample)
         opening: dict[Mode, Who] = {"solo": "participant", "sample": "auto"}
         self._marks: list[Mark] = [(0.0, opening[mode])] if mode in opening else []
-        self.first: Person | None = mode if mode == "interviewer" or mode == "participant" else None
+        self.mode = mode
+        self.enrolled: Span | None = None  # where the sample was taken, if during the interview
         self._samples = 0
         self._news = asyncio.Event()
         self._replaying = self._ended = False
@@ -49,6 +49,10 @@ class Interview:
         self.sample_seconds = 0.0
         self.paused = False
         self.level_db = -math.inf
+
+    @property
+    def first(self) -> Person | None:
+        return self.mode if self.mode == "interviewer" or self.mode == "participant" else None
 
     @property
     def seconds(self) -> float:
@@ -161,35 +165,42 @@ class Interview:
         if since is not None and (message["type"] == "status" or message["type"] == "estimate"):
             for start, end, _ in message["turns"]:
                 self.sample_seconds += max(0, float(end) - max(float(start), since))
-            if self.sample_seconds >= SAMPLE_SECONDS:
+            if self.sample_seconds >= SAMPLE_SECONDS["wanted"]:
                 self.finish_enrolment()
 
     def finish_enrolment(self) -> None:
         since = self.enrolling_since
-        if since is None or self.sample_seconds < LEAST_SAMPLE_SECONDS:
+        if since is None or self.sample_seconds < SAMPLE_SECONDS["least"]:
             return
         self.enrolling_since = None
         sample = np.concatenate(self.audio)[round(since * SAMPLE_RATE) :]
-        self._replay(sample[-LONGEST_SAMPLE:], [(0.0, "auto"), (since, "interviewer"), (self.seconds, "auto")])
+        marks: list[Mark] = [(0.0, "auto"), (since, "interviewer"), (self.seconds, "auto")]
+        self._replay("sample", marks, sample[-LONGEST_SAMPLE:])
+        self.enrolled = since, self.seconds
 
-    def enrol_again(self) -> None:
-        self.enrolling_since, self.sample_seconds, self.paused = self.seconds, 0.0, False
-        self._mark("interviewer")
+    def toggle_enrolment(self) -> None:
+        """Start it, or cancel it: the audio is then scored again as if it had never begun."""
+        if self.enrolling_since is None:
+            self.enrolling_since, self.sample_seconds, self.paused = self.seconds, 0.0, False
+            self._mark("interviewer")
+        else:
+            self.enrolling_since = None
+            self._replay(self.mode, self._marks[:-1], self._lead)
 
     def declare_solo(self) -> None:
         if self.may_be_solo:
             self.enrolling_since = None
-            self._replay(NOTHING, [(0.0, "participant")])
+            self._replay("solo", [(0.0, "participant")])
 
     def swap_first(self) -> None:
         """The other person spoke first, after all."""
         if self.first and self.enrolling_since is None:
-            self._replay(NOTHING, [], "participant" if self.first == "interviewer" else "interviewer")
+            self._replay("participant" if self.first == "interviewer" else "interviewer", [])
 
     def _mark(self, who: Who) -> None:
         self._marks.append((self.seconds, who))
         self._news.set()
 
-    def _replay(self, sample: Floats, marks: list[Mark], first: Person | None = None) -> None:
-        self._lead, self._marks, self.first, self._replaying = as_lead(sample), marks, first, True
+    def _replay(self, mode: Mode, marks: list[Mark], sample: Floats = NOTHING) -> None:
+        self.mode, self._marks, self._lead, self._replaying = mode, marks, as_lead(sample), True
         self._news.set()

@@ -6,6 +6,7 @@ import math
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import IO, Any, cast
 
@@ -20,6 +21,7 @@ from madle.stream.monitor.rescue import offer_to_save
 from madle.stream.monitor.sources import Source
 from madle.support import system
 
+MICROPHONE = "Microphone"  # the title of an interview that is no file's
 REDRAW_SECONDS = 0.2
 UNATTENDED_SECONDS = 20.0  # how long the final is awaited once nobody is watching
 
@@ -44,6 +46,7 @@ class MonitorOptions:
 class Monitor:
     def __init__(self, source: Source, options: MonitorOptions, drops: Callable[[], int] = lambda: 0) -> None:
         self._source, self._options, self._drops = source, options, drops
+        self._began = datetime.now()
         self._output = Output(self._hang_up)
         self._interview = Interview(self._connect, source, options.mode, options.sample, self._on_message)
         self._runner: Any = None  # of the engine in this process, if no server is used
@@ -114,9 +117,19 @@ class Monitor:
     def _write_report(self) -> None:
         options, interview = self._options, self._interview
         if options.report and interview.ready and interview.results:
-            from madle.results.report import write_report
+            from madle.results.report import About, write_report
 
-            write_report(options.report, [interview.ready, *interview.results], options.label or options.title)
+            has_sample = interview.mode == "sample"
+            about = About(
+                recording=None if options.title == MICROPHONE else options.title,
+                channel=self._source.channel,
+                solo=interview.mode == "solo",
+                first=interview.first,
+                interviewer=has_sample and not interview.enrolled,
+                sample=interview.enrolled if has_sample else None,
+                date=self._began,
+            )
+            write_report(options.report, [interview.ready, *interview.results], options.label or options.title, about)
 
     def _give_up(self) -> None:
         self._leave = True
@@ -149,7 +162,7 @@ class Monitor:
                 case "\n":
                     interview.finish_enrolment()
                 case "e":
-                    interview.enrol_again()
+                    interview.toggle_enrolment()
                 case "s":
                     interview.declare_solo()
                 case "f":

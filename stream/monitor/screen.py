@@ -8,8 +8,9 @@ from rich.table import Table
 from rich.text import Text
 
 from madle.results.describe import clock, describe_cut, describe_score, describe_voice
+from madle.results.messages import SAMPLE_SECONDS
 from madle.results.types import Estimate, Ready, Score, Target
-from madle.stream.monitor.interview import LEAST_SAMPLE_SECONDS, SAMPLE_SECONDS, Interview
+from madle.stream.monitor.interview import Interview
 
 BAR = 48  # characters
 STEPS = "▁▂▃▄▅▆▇█"
@@ -39,7 +40,8 @@ def _recording(interview: Interview) -> Iterator[Row]:
         if interview.enrolling_since is not None:
             request = "Interviewer, please speak alone. Read out the consent form, for example."
             yield "Enrolment", Text(request, "bold cyan")
-            yield "", Text(f"{_bar(interview.sample_seconds / SAMPLE_SECONDS)} {interview.sample_seconds:.0f} s")
+            heard = interview.sample_seconds
+            yield "", Text(f"{_bar(heard / SAMPLE_SECONDS['wanted'])} {heard:.0f} s")
         elif interview.awaits_answer:
             request = "Interviewer, please speak first. The participant's speech counts once both voices are known."
             yield "Begin", Text(request, "bold cyan")
@@ -95,8 +97,8 @@ def _keys(interview: Interview, hidden: bool, has_keys: bool) -> str:
     if not has_keys:
         return "Ctrl-C finish"
     if interview.enrolling_since is not None:
-        done = "Enter sample done · " * (interview.sample_seconds >= LEAST_SAMPLE_SECONDS)
-        return f"{done}s participant is alone · Ctrl-C finish"
+        done = "Enter sample done · " * (interview.sample_seconds >= SAMPLE_SECONDS["least"])
+        return f"{done}e cancel · s participant is alone · Ctrl-C finish"
     pause, hide = "resume" if interview.paused else "pause", "show" if hidden else "hide"
     alone, swap = "s alone · " * interview.may_be_solo, "f swap roles · " * bool(interview.first)
     return f"{alone}{swap}e enrol · p {pause} · h {hide} · Ctrl-C finish"

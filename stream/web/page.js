@@ -1,218 +1,226 @@
-// The page's controls: a microphone or a file in, enrolment, and the messages out to the view.
+// The page's state, and what each control does to it. An interview goes from set up through listening to its result.
 
-import { Link } from "./link.js";
+import { asksForTrack, cureFor, troubleText } from "./advice.js";
+import { $, ask, onClick, setText, show } from "./controls.js";
+import { Enrolment } from "./enrolment.js";
+import { Interview } from "./interview.js";
+import { Microphone, listMicrophones } from "./microphone.js";
+import { Player, excerpt } from "./player.js";
+import { fetchBlankReport, saveAudio, saveData, saveReport } from "./saving.js";
+import { drawScreen } from "./screen.js";
+import { access, greet, takeTokenFromAddress } from "./server.js";
+import { Recording, Tape } from "./sources.js";
+import { SpeakersForm, swapped } from "./speakers.js";
 import { View } from "./view.js";
-import { wavFile } from "./wav.js";
+import { Results } from "./view.results.js";
+import { summaryText } from "./view.words.js";
 
-const BLOCK_SECONDS = 0.32;
-const SAMPLE_SECONDS = 10;
-const LEAST_SAMPLE_SECONDS = 3;
-const LONGEST_SAMPLE_SECONDS = 120;
-const $ = (id) => document.getElementById(id);
-const view = new View($("view"));
+const DRAW_MS = 100;
+const NEWS_MS = 400; // a file brings hundreds of results a second, and a long interview takes time to draw
 
-// The interview under way: { rate, encoding, channels, channel, chunks, samples, link, first, enrolment, paused, release }.
-let now = null;
-let drawing = false;
-// A microphone's interview that has no whole result yet: its audio is nowhere else.
-let unscored = null;
+const state = {
+  ready: null, // the server's last greeting
+  trouble: null, // with that greeting
+  problem: "", // anything else that went wrong, in words
+  microphoneProblem: "", // with restarting it
+  starting: null, // { microphone, prompt }, between the click and the first audio
+  interview: null,
+  hidden: false,
+};
+const [setupForm, changeForm] = [$("who"), $("change-form")].map((form) => new SpeakersForm(form));
+const view = new View($("view"), { tools: $("tools"), advise: (flag) => cureFor(flag, state.interview), play });
+const enrolment = new Enrolment({ play, stop: () => player.stop() });
+const player = new Player((isPlaying) => {
+  const { interview } = state;
+  interview.isDeaf = isPlaying;
+  show({ playing: isPlaying });
+  setText("playing-text", interview.stage === "listening" ? "Playing. Nothing is recorded meanwhile." : "Playing");
+});
+let drawn = {}; // what the view last showed
 
-function refresh() {
-  const live = Boolean(now?.release);
-  $("setup").hidden = Boolean(now);
-  $("controls").hidden = !live;
-  $("enrolment").hidden = !(live && now.enrolment);
-  const awaitsAnswer = live && now.first === "interviewer" && !view.last?.speech_seconds;
-  $("begin").hidden = !awaitsAnswer || Boolean(now.enrolment);
-  $("solo").hidden = !(awaitsAnswer || (live && now.enrolment)); // later, a stray click could let an interviewer in
-  $("swap").hidden = !now?.first || Boolean(now.enrolment);
-  $("save").hidden = !(unscored?.samples && $("problem").textContent);
-  $("hide").hidden = !view.ready;
-  $("sample").value = now?.enrolment?.heard ?? 0;
-  $("enrolled").disabled = $("sample").value < LEAST_SAMPLE_SECONDS;
-  $("pause").setAttribute("aria-pressed", Boolean(now?.paused));
-  $("pause").textContent = now?.paused ? "Resume" : "Pause";
-  const state = !now ? (view.last?.type === "final" ? "Finished." : "") : !live ? "Scoring." : now.paused ? "Paused: nothing is being recorded." : "Listening.";
-  if ($("state").textContent !== state) $("state").textContent = state;
-  if (drawing) return;
-  drawing = true;
-  setTimeout(() => {
-    drawing = false;
-    view.draw();
-  }, 100);
+function draw() {
+  drawScreen(state);
+  enrolment.draw();
+  const { results, about, stage } = state.interview ?? {};
+  const { hidden } = state;
+  const count = results?.messages.length;
+  const hasChanged = results !== drawn.results || stage !== drawn.stage || hidden !== drawn.hidden;
+  const hasNews = count !== drawn.count && Date.now() - drawn.at > NEWS_MS;
+  if (!hasChanged && !hasNews) return;
+  drawn = { results, stage, hidden, count, at: Date.now() };
+  view.draw(results ?? new Results(), about ?? {}, { isOver: stage === "result", hidden });
 }
 
-function stop(problem = "") {
-  now?.release?.();
-  now?.link?.close();
-  now = null;
-  showProblem(problem);
+/** Gives whether the server will take an interview. */
+async function checkServer() {
+  try {
+    Object.assign(state, { ready: await greet(), trouble: null });
+  } catch (trouble) {
+    state.trouble = trouble;
+    return false;
+  }
+  for (const form of [setupForm, changeForm]) form.limit(state.ready.sample_seconds);
+  fetchBlankReport().catch(() => {}); // saving tries again
+  return true;
 }
 
-function take(message) {
-  if (message.type === "error") {
-    stop(message.code === "unauthorized" ? "This server needs its token. Enter it, and start again." : message.message);
-    if (message.code === "unauthorized") {
-      $("token-row").hidden = false;
-      $("token").focus();
-    }
+async function offerMicrophones() {
+  const devices = await listMicrophones();
+  for (const select of [$("device"), $("other-device")]) {
+    const chosen = select.value;
+    select.replaceChildren(
+      ...devices.map(({ label, deviceId }) => new Option(label, deviceId, false, deviceId === chosen)),
+    );
+  }
+  show({ "device-field": devices.length > 1, "other-device": devices.length > 1 });
+}
+
+function begin(source, microphone) {
+  const title = $("label").value.trim() || source.name || "Interview";
+  state.interview = new Interview({ source, microphone, speakers: setupForm.choice, title, onEnd: scoringEnded });
+}
+
+/** The server is asked first, so that the microphone is not opened for nothing. */
+async function record() {
+  if (!$("who").reportValidity()) return;
+  const starting = { microphone: new Microphone(), prompt: "Connecting to the server." };
+  state.starting = starting;
+  try {
+    if (!(await checkServer()) || state.starting !== starting) return;
+    starting.prompt = "If the browser asks, allow this page to use the microphone.";
+    await starting.microphone.open($("device").value);
+    if (state.starting === starting) begin(new Tape(starting.microphone.rate), starting.microphone);
+    await offerMicrophones();
+    $("other-device").value = $("device").value;
+  } catch (error) {
+    if (state.starting === starting) state.problem = error.message;
+    starting.microphone.close();
+  } finally {
+    if (state.starting === starting) state.starting = null;
+  }
+}
+
+function scoreFile() {
+  const [file] = $("file").files;
+  if (!file) return;
+  const track = $("track-field").hidden || $("track").value === "" ? null : $("track").valueAsNumber;
+  state.problem = "";
+  begin(new Recording(file, track));
+  $("file").value = "";
+  draw();
+}
+
+function scoringEnded() {
+  const { interview } = state;
+  const { trouble, results } = interview;
+  if (trouble && !interview.microphone && !results.seconds) {
+    leave();
+    state.problem = troubleText(trouble, interview);
+    if (asksForTrack(trouble)) show({ "track-field": true });
+  } else if (results.final) {
+    setText("announcement", state.hidden ? "The result is ready, and hidden." : summaryText(results));
+  }
+}
+
+function cancel() {
+  const { interview, starting } = state;
+  starting?.microphone.close();
+  state.starting = null;
+  if (interview?.microphone || interview?.earlier) interview.cancel();
+  else if (interview) leave();
+}
+
+function leave() {
+  player.stop();
+  state.interview.close();
+  Object.assign(state, { interview: null, trouble: null, microphoneProblem: "" });
+  setText("announcement", "");
+}
+
+async function startNext() {
+  if (state.interview.isAtStake && !(await ask("discard-dialog"))) return;
+  leave();
+  $("label").value = $("track").value = "";
+  show({ "track-field": false });
+  await checkServer();
+}
+
+async function changeSpeakers() {
+  const { interview } = state;
+  changeForm.choice = interview.speakers;
+  changeForm.offerChannels(!interview.microphone);
+  if (await ask("change-dialog")) interview.score(changeForm.choice);
+}
+
+function reopenMicrophone() {
+  state.microphoneProblem = "";
+  state.interview.microphone.open($("other-device").value).catch((error) => (state.microphoneProblem = error.message));
+}
+
+function play(spans, seconds) {
+  player.play(state.interview.source, spans, seconds).catch(() => {
+    state.problem = "This browser cannot play the recording. That does not affect the result.";
+  });
+}
+
+async function save(how) {
+  const { interview } = state;
+  try {
+    await how(interview);
+  } catch {
+    state.problem = "The file could not be made. Try again; the interview is still here.";
     return;
   }
-  view.take(message);
-  if (message.type === "final") return finished(message);
-  if (message.type === "ready" && now.enrolment) now.enrolment.heard = 0;
-  if (now.enrolment) {
-    for (const [start, end] of message.turns ?? []) now.enrolment.heard += Math.max(0, end - Math.max(start, now.enrolment.since));
-    if (now.enrolment.heard >= SAMPLE_SECONDS && now.release) finishEnrolment();
-  }
-  refresh();
+  // Without a whole result, a microphone's interview can be had again only from its audio.
+  const isEnough = interview.microphone && !interview.isWhole ? how === saveAudio : how !== saveAudio;
+  interview.isSaved ||= isEnough && interview.stage === "result";
 }
 
-function finished(final) {
-  if (final.cut_short) return; // its error follows
-  unscored = null;
-  stop(now.problem);
+function useToken() {
+  checkServer();
+  if (state.interview?.trouble?.code === "unauthorized") state.interview.link.connect();
 }
 
-function showProblem(problem) {
-  $("problem").textContent = problem;
-  refresh();
-}
-
-function sendAudio(samples) {
-  for (let start = 0; start < samples.length; start += 65536) now.link.send(samples.subarray(start, start + 65536));
-}
-
-/** Open a stream, and send all the audio held. Who speaks is given by [seconds, who] marks, the interviewer's sample, or who is first. */
-function replay({ marks = [], sample = [], first = null }) {
-  const { encoding, rate, channels = 1, channel = "mix" } = now;
-  const sampleSeconds = sample.reduce((sum, part) => sum + part.length, 0) / channels / rate;
-  const leadSeconds = Math.ceil(sampleSeconds / BLOCK_SECONDS) * BLOCK_SECONDS;
-  const lead = new (encoding === "s16le" ? Int16Array : Float32Array)(Math.round(leadSeconds * rate) * channels);
-  sample.reduce((offset, part) => (lead.set(part, offset), offset + part.length), 0);
-  now.link?.close();
-  view.clear();
-  now.first = first;
-  const start = { encoding, sample_rate: rate, channels, channel, first, lead_seconds: leadSeconds, token: $("token").value };
-  now.link = new Link(start, take, showProblem);
-  for (const [seconds, who] of marks) now.link.send({ type: "speaker", who, at_seconds: seconds });
-  [lead, ...now.chunks].forEach(sendAudio);
-  refresh();
-}
-
-function enrol() {
-  now.enrolment = { since: now.samples / now.rate, firstChunk: now.chunks.length, heard: 0 };
-  now.paused = false;
-  now.link.send({ type: "speaker", who: "interviewer" });
-  refresh();
-  $("solo").focus();
-}
-
-function finishEnrolment() {
-  const { since, firstChunk } = now.enrolment;
-  now.enrolment = null;
-  const sample = now.chunks.slice(firstChunk).slice(-10 * LONGEST_SAMPLE_SECONDS);
-  replay({ marks: [[0, "auto"], [since, "interviewer"], [now.samples / now.rate, "auto"]], sample });
-  $("pause").focus();
-}
-
-function finish() {
-  now.release();
-  now.release = null;
-  now.link.send({ type: "end" });
-  refresh();
-  $("hide").focus();
-}
-
-$("record").onclick = async () => {
-  if (!navigator.mediaDevices) return stop("Browsers allow a microphone only on https or localhost. Serve with TLS.");
-  now = unscored = { encoding: "s16le", chunks: [], samples: 0 };
-  $("problem").textContent = "";
-  $("setup").hidden = true;
-  try {
-    // The browser's own processing would alter the features.
-    const raw = { echoCancellation: false, noiseSuppression: false, autoGainControl: false, channelCount: 1 };
-    const media = await navigator.mediaDevices.getUserMedia({ audio: raw });
-    const context = new AudioContext();
-    await context.audioWorklet.addModule("capture.js");
-    const capture = new AudioWorkletNode(context, "capture", { numberOfOutputs: 0, channelCount: 1, channelCountMode: "explicit" });
-    const [track] = media.getAudioTracks();
-    now.rate = context.sampleRate;
-    now.release = () => {
-      capture.port.onmessage = null;
-      track.stop();
-      context.close();
-    };
-    track.onended = () => {
-      now.problem = "The microphone was disconnected. This is the result up to then.";
-      finish();
-    };
-    capture.port.onmessage = ({ data }) => {
-      $("level").value = 20 * Math.log10(data.reduce((peak, sample) => Math.max(peak, Math.abs(sample)), 1) / 32768);
-      if (now.paused) return;
-      now.chunks.push(data);
-      now.samples += data.length;
-      sendAudio(data);
-    };
-    replay({ first: "interviewer" });
-    $("pause").focus();
-    context.createMediaStreamSource(media).connect(capture);
-  } catch (error) {
-    stop(`The microphone could not be opened (${error.message}). Allow it for this page, and try again.`);
-  }
+onClick({
+  record,
+  cancel,
+  choose: () => $("who").reportValidity() && $("file").click(),
+  pause: () => (state.interview.isPaused = !state.interview.isPaused),
+  finish: () => state.interview.finish(),
+  hide: () => (state.hidden = !state.hidden),
+  next: startNext,
+  retry: () => (state.interview ? state.interview.score() : checkServer()),
+  reopen: reopenMicrophone,
+  "hear-participant": () => play(excerpt(state.interview.results.speech.participant)),
+  "hear-interviewer": () => play(excerpt(state.interview.results.speech.interviewer)),
+  stop: () => player.stop(),
+  swap: () => state.interview.score(swapped(state.interview.speakers, state.interview.results)),
+  change: changeSpeakers,
+  enrol: () => enrolment.open(state.interview, state.ready.sample_seconds.wanted),
+  "save-report": () => save(saveReport),
+  "save-data": () => save(saveData),
+  "save-audio": () => save(saveAudio),
+  rescue: () => save(saveAudio),
+});
+$("file").onchange = scoreFile;
+$("other-device").onchange = reopenMicrophone;
+$("who").onsubmit = (event) => event.preventDefault();
+$("who").onchange = () => ($("record").disabled = "channel" in setupForm.choice);
+$("token-form").onsubmit = (event) => {
+  event.preventDefault();
+  access.token = $("token").value.trim();
+  $("token").value = "";
+  useToken();
 };
+// A problem with one action is over at the next, and each action shows at once.
+addEventListener("click", (event) => event.detail < 2 && event.target.matches("button") && (state.problem = ""), true);
+addEventListener("click", draw);
+addEventListener("hashchange", () => takeTokenFromAddress() && useToken());
+addEventListener("beforeunload", (event) => state.interview?.isAtStake && event.preventDefault());
+navigator.mediaDevices?.addEventListener("devicechange", offerMicrophones);
 
-$("file").onchange = async ({ target }) => {
-  const [file] = target.files;
-  const who = document.querySelector("[name=who]:checked").value;
-  const [from, to] = [$("from").valueAsNumber, $("to").valueAsNumber];
-  now = { encoding: "f32le", rate: 16000 };
-  $("problem").textContent = "";
-  view.clear();
-  refresh();
-  const decoded = await file.arrayBuffer().then((bytes) => new OfflineAudioContext(1, 1, now.rate).decodeAudioData(bytes)).catch(() => null);
-  target.value = "";
-  if (!decoded) return stop(`${file.name} is not audio that this browser reads. Use WAV, FLAC, Ogg, WebM or MP3.`);
-  if (who === "auto" && !(from >= 0 && to <= decoded.duration && to - from >= LEAST_SAMPLE_SECONDS && to - from <= LONGEST_SAMPLE_SECONDS)) {
-    return stop(`The interviewer's sample must lie inside the recording, and last ${LEAST_SAMPLE_SECONDS} to ${LONGEST_SAMPLE_SECONDS} s.`);
-  }
-  const channels = decoded.numberOfChannels;
-  const frames = new Float32Array(decoded.length * channels);
-  for (let channel = 0; channel < channels; channel++) {
-    decoded.getChannelData(channel).forEach((sample, index) => (frames[index * channels + channel] = sample));
-  }
-  Object.assign(now, { chunks: [frames], channels, channel: who === "channel" ? Number($("channel").value) : "mix" });
-  if (who === "auto") {
-    const [start, end] = [from, to].map((seconds) => Math.floor(seconds * now.rate) * channels);
-    replay({ marks: [[0, "auto"], [from, "interviewer"], [to, "auto"]], sample: [frames.subarray(start, end)] });
-  } else {
-    replay({ marks: who === "participant" ? [[0, who]] : [], first: who === "first" ? $("first").value : null });
-  }
-  now.link.send({ type: "end" });
-};
-
-$("save").onclick = () => {
-  const link = Object.assign(document.createElement("a"), { download: "interview.wav" });
-  link.href = URL.createObjectURL(wavFile(unscored.chunks, unscored.rate));
-  link.click();
-};
-$("finish").onclick = finish;
-$("swap").onclick = () => replay({ first: now.first === "interviewer" ? "participant" : "interviewer" });
-$("enrol").onclick = enrol;
-$("enrolled").onclick = finishEnrolment;
-$("solo").onclick = () => {
-  now.enrolment = null;
-  replay({ marks: [[0, "participant"]] });
-  $("pause").focus();
-};
-$("pause").onclick = () => {
-  now.paused = !now.paused;
-  refresh();
-};
-$("hide").onclick = () => {
-  view.hidden = !view.hidden;
-  $("hide").setAttribute("aria-pressed", view.hidden);
-  $("hide").textContent = view.hidden ? "Show the estimate" : "Hide the estimate";
-  view.draw();
-};
-addEventListener("beforeunload", (event) => (now || unscored?.samples) && event.preventDefault());
+takeTokenFromAddress();
+draw();
+setInterval(draw, DRAW_MS);
+offerMicrophones();
+checkServer();

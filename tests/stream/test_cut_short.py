@@ -11,7 +11,7 @@ import pytest
 from websockets.exceptions import InvalidStatus
 
 from madle.errors import MadleError
-from madle.results.report import write_report
+from madle.results.report import About, write_report
 from madle.stream.client import Client
 from madle.stream.engine import Engine
 from madle.stream.monitor.monitor import Monitor, MonitorOptions
@@ -134,12 +134,12 @@ def test_after_a_change_of_model_the_report_is_all_of_the_new_one(server, bundle
         monitor = Monitor(Source(chunks), MonitorOptions("", "unmarked", url=relay.url, report=tmp_path / "r.html"))
         monitor.run()
     page = (tmp_path / "r.html").read_text()
-    messages = json.loads(page.partition("const message of ")[2].partition(") view.take")[0])
+    messages = json.loads(page.partition('id="interview">')[2].partition("</script>")[0])["messages"]
     assert [message["model"]["id"] for message in messages if message["type"] == "ready"] == ["another"]
     assert_same(messages, whole_pass(other, demo[: 30 * RATE], history=True))
 
-    write_report(tmp_path / "r.html", [messages[0] | {"model": {"id": "the first"}}, *messages], "")
-    assert "the first" not in (tmp_path / "r.html").read_text().partition("const message of ")[2]
+    write_report(tmp_path / "r.html", [messages[0] | {"model": {"id": "the first"}}, *messages], "", About())
+    assert "the first" not in (tmp_path / "r.html").read_text().partition('id="interview">')[2].partition("</")[0]
 
 
 @pytest.mark.parametrize("fault", ["dies", "sticks"])

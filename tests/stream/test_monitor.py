@@ -21,6 +21,7 @@ from madle.stream.monitor.interview import Interview
 from madle.stream.monitor.sources import Source
 from tests.processes import BIN, refusal, run, running, wait_until
 from tests.speech import RATE, adult, overlap, write_wav
+from tests.streams import assert_same, whole_pass
 
 
 @pytest.fixture
@@ -122,7 +123,7 @@ def test_the_screen_and_its_keys(sound, demo, tmp_path, needs):
 
 
 def watched(model, parts, mode, **actions):
-    """The final of an interview in which `actions` name a method to call before a part."""
+    """The final of an interview in which `actions` name a method to call before a part, or before several."""
 
     async def hold_interview():
         async with Runner(Engine(model, max_streams=2)) as runner:
@@ -130,7 +131,7 @@ def watched(model, parts, mode, **actions):
 
             def chunks():
                 for number, part in enumerate(parts):
-                    for action in (name for name, before in actions.items() if before == number):
+                    for action in (name for name, before in actions.items() if number in np.ravel(before)):
                         loop.call_soon_threadsafe(getattr(interview, action))
                     for chunk in np.split(part, len(part) // 8000):
                         yield chunk
@@ -144,7 +145,7 @@ def watched(model, parts, mode, **actions):
     return asyncio.run(hold_interview())
 
 
-@pytest.mark.parametrize("cure", ["enrol_again", "swap_first"])
+@pytest.mark.parametrize("cure", ["toggle_enrolment", "swap_first"])
 def test_a_wrong_start_is_mended_by_a_replay(bundled, demo, cure):
     """The participant spoke first by mistake. After a sample or a swap of roles, their first words count."""
     interviewer = adult(0)
@@ -154,6 +155,12 @@ def test_a_wrong_start_is_mended_by_a_replay(bundled, demo, cure):
     assert overlap(final["speech"], [(0, 16)]) > 12
     assert overlap(final["speech"], [(16, 44)]) < 1.5
     assert overlap(final["speech"], [(44, 58)]) > 10
+
+
+def test_a_cancelled_enrolment_leaves_no_trace(bundled, demo):
+    parts = [demo[: 6 * RATE], demo[6 * RATE : 9 * RATE], demo[9 * RATE : 16 * RATE]]
+    final = watched(bundled, parts, "solo", toggle_enrolment=(1, 2))
+    assert_same([final], whole_pass(bundled, np.concatenate(parts), [(0, "participant")]))
 
 
 def test_the_solo_key_does_nothing_once_a_second_voice_has_counted(bundled, demo):
