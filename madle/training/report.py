@@ -1,50 +1,79 @@
-"""The one-page report of `madle eval`."""
+"""The report of `madle eval` and `madle train`, to attach to a paper."""
 
-import base64
-import io
+from collections import Counter
+from datetime import date
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
 
 from madle.checkpoint import Checkpoint
-from madle.evidence.scale import PHQ8
+from madle.corpora.records import Note, note_lines
 from madle.results.report import write_page
-from madle.training.tables import accuracy_table, counts_text, groups_table
+from madle.training.charts import performance_picture, visit_charts
+from madle.training.methods import methods
+from madle.training.tables import Table, accuracy_table, change_text, counts_text, groups_table, quoted_for
 
 
 def write_evaluation(path: Path, title: str, model: Checkpoint, result: dict[str, Any]) -> None:
-    figure = Figure((9, 3), layout="constrained")
-    scatter, errors, coverage = figure.subplots(1, 3)
-    labels, scores = np.array([(item["score"], item["phq8"]) for item in result["predictions"]]).T
-    scatter.vlines(labels, *np.array([item["interval"] for item in result["predictions"]]).T, alpha=0.12)
-    scatter.plot(labels, scores, ".")
-    ends = (PHQ8.lowest, PHQ8.highest)
-    scatter.plot(ends, ends, ":", color="grey")
-    scatter.set(xlabel="Label", ylabel="Estimate and interval", xlim=ends, ylim=ends)
-
-    groups = result["by_speech_seconds"]
-    for axes, name, reference, meaning in (
-        (errors, "mae", result["constant"]["mae"]["value"], "training median"),
-        (coverage, "coverage", 0.9, "promised"),
-    ):
-        left_out = 1 if name == "coverage" else 0  # unfamiliar recordings have no interval
-        counts = [group["recordings"] - left_out * group["unfamiliar"] for group in groups.values()]
-        ticks = [f"{seconds}\nn={count}" for seconds, count in zip(groups, counts, strict=True)]
-        axes.plot(ticks, [group[name] for group in groups.values()], "o-")
-        axes.axhline(reference, linestyle=":", color="grey", label=meaning)
-        axes.set(xlabel="Seconds of speech", ylabel="MAE" if name == "mae" else "Coverage", ylim=(0, None))
-        axes.legend(loc="lower right")
-    coverage.set_ylim(0, 1.05)
-
-    figure.savefig(picture := io.BytesIO(), format="svg")
+    targets = [
+        {
+            **measures["target"],
+            "counts": counts_text(measures),
+            "tables": [accuracy_table(measures, quoted_for(result, name)), groups_table(measures)],
+            "picture": performance_picture(measures, result["predictions"]),
+            "change": change_text(measures),
+            "people": visit_charts(measures["target"], result["predictions"]),
+        }
+        for name, measures in result["targets"].items()
+    ]
     write_page(
         path,
         "evaluation.html",
         title=title,
-        result=result,
-        tables=[accuracy_table(result), groups_table(result)],
-        counts=counts_text(result),
-        plots=base64.b64encode(picture.getvalue()).decode(),
+        today=date.today().isoformat(),
+        methods=methods(model, result),
+        flow=flow_table(result["flow"]),
+        missing=missing_table(result["missing"]),
+        characteristics=characteristics_table(result),
+        targets=targets,
+        warnings=note_lines(Note(**note) for note in result["notes"]),
     )
+
+
+def flow_table(flow: dict[str, Any]) -> Table:
+    steps = [
+        ("Listed", flow["listed"]),
+        *((f"Left out: {step['reason']}", step) for step in flow["left_out"]),
+        ("Analysed", flow["analysed"]),
+    ]
+    return [["", "Recordings", "People"], *([name, str(own["recordings"]), str(own["people"])] for name, own in steps)]
+
+
+def missing_table(missing: list[dict[str, Any]]) -> Table:
+    rows = [[own["variable"], f"{own['missing']} ({own['missing'] / own['of']:.0%})", str(own["of"])] for own in missing]
+    return [["", "Missing", "Of recordings"], *rows]
+
+
+def characteristics_table(result: dict[str, Any]) -> Table:
+    predictions = result["predictions"]
+    genders = Counter({own["speaker"]: own["gender"] or "not given" for own in predictions}.values())
+    rows = [
+        ["", "The analysed recordings"],
+        ["People by gender", ", ".join(f"{gender}: {count}" for gender, count in sorted(genders.items()))],
+        ["Recordings a person", _spread(list(Counter(own["speaker"] for own in predictions).values()))],
+        ["Seconds of speech", _spread([own["speech_seconds"] for own in predictions])],
+    ]
+    for name, measures in result["targets"].items():
+        target = measures["target"]
+        labels = [own["labels"][name] for own in predictions if own["labels"][name] is not None]
+        rows.append([target["title"], _spread(labels)])
+        if target["cut_off"] is not None:
+            high = sum(label >= target["cut_off"] for label in labels)
+            rows.append([f"{target['title']} of {target['cut_off']:g} or more", f"{high} of {len(labels)}"])
+    return rows
+
+
+def _spread(values: list[float]) -> str:
+    least, lower, median, upper, most = (f"{own:.4g}" for own in np.percentile(values, [0, 25, 50, 75, 100]))
+    return f"median {median}, quartiles {lower} to {upper}, range {least} to {most}"
