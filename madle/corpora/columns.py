@@ -15,7 +15,7 @@ PEOPLE = ("participant", "subject", "patient", "person", "client", "record", "st
 HEADINGS = {
     "path": (
         *("path", "filepath", "audiopath", "audiofile", "recordingfile", "recordingpath", "wavfile", "wavpath"),
-        *("filename", "file", "audio", "recording", "wav"),
+        *("audiofilename", "interviewfile", "speechfile", "filename", "file", "audio", "recording", "wav"),
     ),
     "speaker": (
         "speaker",
@@ -76,7 +76,8 @@ class Layout:
         absent = [name for name in self.targets if name not in found]
         if absent and (self.needs_every_target or not found):
             what, name = ("score column", "NAME") if absent[0] == PHQ8.name else (f"column for {absent[0]}", absent[0])
-            raise MadleError(f"{table} has no {what}; name it with --target {name}=COLUMN; {choices(headings)}")
+            scales = f", where NAME is {', '.join(QUESTIONNAIRES)} or your own" if name == "NAME" else ""
+            raise MadleError(f"{table} has no {what}; name it with --target {name}=COLUMN{scales}; {choices(headings)}")
         return found
 
 

@@ -62,7 +62,9 @@ def _calibration_plot(axes: Axes, measures: dict[str, Any], predictions: Sequenc
     if len(points) >= 3 * BINS:
         means = np.array([part.mean(0) for part in np.array_split(points, BINS)])
         axes.plot(*means.T, "s", color=ORANGE, label="means of fifths")
-    axes.set(xlabel="Estimate", ylabel="Label", xlim=ends, ylim=(min(ends[0], *points[:, 1]), max(ends[1], *points[:, 1])))
+    axes.set(
+        xlabel="Estimate", ylabel="Label", xlim=ends, ylim=(min(ends[0], *points[:, 1]), max(ends[1], *points[:, 1]))
+    )
     axes.legend(loc="upper left", fontsize="x-small")
 
 

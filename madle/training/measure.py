@@ -15,7 +15,7 @@ from madle.evidence.outcome import DURATIONS, Outcome
 from madle.evidence.scale import lead_of
 from madle.results.messages import target as described
 from madle.training.baselines import ridge_score
-from madle.training.metrics import LEAST_RESAMPLED, Case, accuracy, group, speaker_weights, spearman, tidy
+from madle.training.metrics import LEAST_RESAMPLED, Case, accuracy, group, spearman, tidy
 from madle.training.scored import Scored
 
 
@@ -61,7 +61,7 @@ def _measure(calibration: Calibration, target: int, labelled: Sequence[Scored], 
     }
     if probed := [scale.clamp(own[target]) for item in scored if (own := item.prediction.probe_scores)]:
         scores["probe"] = probed
-    labels, weights = np.array([case.label for case in ends]), speaker_weights([case.speaker for case in ends])
+    labels, speakers = np.array([case.label for case in ends]), [case.speaker for case in ends]
     constant_cases = [
         case._replace(score=own["median"], interval=scale.around(own["median"], own["median_half_width"]))
         for case, own in zip(ends, baselines, strict=True)
@@ -69,9 +69,9 @@ def _measure(calibration: Calibration, target: int, labelled: Sequence[Scored], 
     return {
         "target": described(calibration),
         "recordings": len(scored),
-        "speakers": len({case.speaker for case in ends}),
+        "speakers": len(set(speakers)),
         "calibrates_itself": scored[0].flags is None,
-        **{name: accuracy(np.array(own), labels, weights, scale.cut_off) for name, own in scores.items()},
+        **{name: accuracy(np.array(own), labels, speakers, scale.cut_off) for name, own in scores.items()},
         "spearman": spearman(np.array(scores["model"]), labels),
         "at_end": group(ends),
         "constant_interval": group(constant_cases),

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from madle.evidence.verdict import RESAMPLES
 
 Array = NDArray[np.float64]
+Mask = NDArray[np.bool_]
 LEAST_RESAMPLED = 5  # speakers. Resamples of fewer give an interval that is far too narrow.
 
 
@@ -45,8 +46,9 @@ def with_interval(values: Array) -> dict[str, Any] | None:
     return {"value": tidy(values[0]), "interval": [tidy(end) for end in np.quantile(resampled, [0.025, 0.975])]}
 
 
-def accuracy(scores: Array, labels: Array, weights: Array, cut_off: float | None) -> dict[str, Any]:
+def accuracy(scores: Array, labels: Array, speakers: Sequence[str], cut_off: float | None) -> dict[str, Any]:
     """The slope and intercept are those of the labels' regression on the scores: ideally 1 and 0."""
+    weights = speaker_weights(speakers)
 
     def mean(values: NDArray[Any]) -> Array:
         return means(values, weights)
@@ -63,11 +65,20 @@ def accuracy(scores: Array, labels: Array, weights: Array, cut_off: float | None
             "calibration_slope": slope,
             "calibration_intercept": mean(labels) - slope * mean(scores),
         }
-        if cut_off is not None:
-            ill, flagged = labels >= cut_off, scores >= cut_off
-            measures["sensitivity"] = mean(ill & flagged) / mean(ill)
-            measures["specificity"] = mean(~ill & ~flagged) / mean(~ill)
-    return {name: with_interval(values) for name, values in measures.items()}
+    found = {name: with_interval(values) for name, values in measures.items()}
+    if cut_off is not None:
+        found["sensitivity"] = _share(scores >= cut_off, labels >= cut_off, speakers, weights)
+        found["specificity"] = _share(scores < cut_off, labels < cut_off, speakers, weights)
+    return found
+
+
+def _share(hits: Mask, among: Mask, speakers: Sequence[str], weights: Array) -> dict[str, Any] | None:
+    """If all hit, or none, every resample agrees, and would claim a certainty that was not measured."""
+    with np.errstate(invalid="ignore"):
+        share = with_interval(means(hits & among, weights) / means(among, weights))
+    if share and share["value"] in (0, 1):
+        share["interval"] = wilson_interval(share["value"], len(set(np.array(speakers)[among])))
+    return share
 
 
 def spearman(scores: Array, labels: Array) -> float | None:
@@ -81,7 +92,7 @@ def wilson_interval(share: float, draws: int) -> list[float]:
     z_squared = 1.959964**2
     centre = share + z_squared / (2 * draws)
     half = (z_squared * (share * (1 - share) + z_squared / (4 * draws)) / draws) ** 0.5
-    return [round(end / (1 + z_squared / draws), 3) for end in (centre - half, centre + half)]
+    return [round(end / (1 + z_squared / draws), 3) + 0.0 for end in (centre - half, centre + half)]
 
 
 def group(cases: Sequence[Case]) -> dict[str, Any]:

@@ -51,7 +51,9 @@ def flow_table(flow: dict[str, Any]) -> Table:
 
 
 def missing_table(missing: list[dict[str, Any]]) -> Table:
-    rows = [[own["variable"], f"{own['missing']} ({own['missing'] / own['of']:.0%})", str(own["of"])] for own in missing]
+    rows = [
+        [own["variable"], f"{own['missing']} ({own['missing'] / own['of']:.0%})", str(own["of"])] for own in missing
+    ]
     return [["", "Missing", "Of recordings"], *rows]
 
 

@@ -45,6 +45,8 @@ def accuracy_table(measures: dict[str, Any], quoted: dict[str, float] | None = N
             form = _points(measures) if name in IN_POINTS else ".2f"
             found = [measures[who][name] for who in predictors]
             cells = [with_range(own["value"], own["interval"], form) if own else "undefined" for own in found]
+            if name.startswith("calibration"):  # a constant has no slope, though each fold has its own constant
+                cells[predictors.index("constant")] = ""
             rows.append([title.format(**measures["target"]), *cells, *([str(quoted.get(name, ""))] if quoted else [])])
     return rows
 
