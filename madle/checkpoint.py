@@ -135,7 +135,9 @@ def _assembled(fields: dict[str, Any], tensors: dict[str, Tensor]) -> Checkpoint
     frozen, probe, familiarity = (_take(tensors, prefix) for prefix in ("extractor", "probe", "familiarity"))
     config = ModelConfig(**fields["model"])
     with torch.device("meta"):  # random weights would take longer to draw than these to read
-        extractor = Whisper(config.encoder, WhisperShape(**fields["whisper"])) if config.is_pretrained else LogMel()
+        extractor: Extractor = LogMel()
+        if config.is_pretrained:
+            extractor = Whisper(config.encoder, WhisperShape(**fields["whisper"]), config.encoder_bits)
         network = Network(config, extractor.width, len(fields["calibrations"]))
     return Checkpoint(
         network=_with_weights(network, tensors),

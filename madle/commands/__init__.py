@@ -2,7 +2,7 @@
 
 import click
 
-from madle.commands import data, evaluation, features, info, score, shell, studies, token, training, voices
+from madle.commands import change, data, evaluation, features, info, score, shell, studies, token, training, voices
 
 
 @click.group(context_settings=shell.HELP)
@@ -20,6 +20,7 @@ for subcommand in (
     training.train,
     evaluation.evaluate,
     evaluation.calibrate,
+    change.change,
     voices.train_voices,
     studies.ablate,
     studies.plot,

@@ -108,7 +108,9 @@ def read_manifest(path: Path, layout: Layout) -> Corpus:
             what = "visit" if first.scores == scores else "score"
             raise MadleError(f"{row.where}: {row['path']} has another {what} in {first_row.where}; keep one")
     if not corpus.recordings:
-        raise MadleError(f"{path.name} has no row with both a recording and a score; check --column and --target")
+        raise MadleError(
+            f"{path.name} has no row with a recording{' and a score' * bool(corpus.targets)}; check --column"
+        )
     return corpus
 
 

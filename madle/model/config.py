@@ -12,6 +12,7 @@ WINDOW = 32  # differences that a token of the dynamic block attends to, itself 
 @dataclass(frozen=True)
 class ModelConfig(Settings):
     encoder: str = "netvlad"  # or a Whisper model's hub id or folder
+    encoder_bits: int = 32  # or 8, in the products of a pretrained encoder's layers
     feature_dropout: float = 0.5  # of a pretrained encoder's features
     backbone: Literal["gru", "lstm", "bilstm", "transformer"] = "gru"
     layers: int = 8
@@ -35,6 +36,7 @@ class ModelConfig(Settings):
             self.require(0 <= getattr(self, name) < 1, f"0 <= {name} < 1")
         self.require(0 <= self.probe_share <= 1, "probe_share from 0 to 1")
         self.require(self.average_from >= 0, "average_from >= 0")
+        self.require(self.encoder_bits in (8, 32), "encoder_bits of 8 or 32")
         self.require(bool(self.encoder), "an encoder")
 
     @property
@@ -54,6 +56,7 @@ class ModelConfig(Settings):
 
     def streaming_obstacles(self) -> list[str]:
         """The settings, as `name=value`, for which there is no incremental step."""
-        free = ("encoder", "feature_dropout", "layers", "dropout", "top_k", "bank_size", "probe_share", "average_from")
+        free = {"encoder", "encoder_bits", "feature_dropout", "layers", "dropout", "top_k", "bank_size"}
+        free |= {"probe_share", "average_from"}
         paper = vars(ModelConfig())
         return [f"{name}={value}" for name, value in vars(self).items() if name not in free and value != paper[name]]

@@ -69,7 +69,7 @@ def _calibration_plot(axes: Axes, measures: dict[str, Any], predictions: Sequenc
 
 
 def visit_charts(target: Target, predictions: Sequence[dict[str, Any]]) -> dict[str, list[Point]]:
-    """For each person with several visits. Each chart spans the whole scale, so that noise does not look like change."""
+    """For each person with several visits. Each spans the whole scale, so that noise does not look like change."""
     visits = defaultdict(list)
     for prediction in predictions:
         if prediction["visit"] is not None:

@@ -22,7 +22,9 @@ def _model(model: Checkpoint) -> list[str]:
     outcomes = " and ".join(f"{scale.title} ({scale.range_text})" for scale in model.scales)
     encoder = "NetVLAD on 80 log Mel bands"
     if config.is_pretrained:
-        encoder = f"the frozen audio encoder of {config.encoder}, with the timing of pauses"
+        encoder = (
+            f"the frozen audio encoder of {config.encoder}, in {config.encoder_bits} bits, with the timing of pauses"
+        )
     memories = [name for name, used in ((config.memory, config.memory != "none"), ("dynamic", config.dynamic)) if used]
     memory = f" with {' and '.join(memories)} memory" if memories else ""
     sentences = [
@@ -30,7 +32,7 @@ def _model(model: Checkpoint) -> list[str]:
         f"(model {model.id}), an implementation of MA-DLE (arXiv 2606.11197).",
         "Audio was resampled to 16 kHz. Speech was found with Silero VAD, and only that attributed to the participant "
         f"was used, in segments of {model.front_end.segment_seconds} s. No other predictor was used.",
-        f"Each segment was encoded by {encoder}, and read by a {config.layers}-layer {config.backbone.upper()}{memory}.",
+        f"Segments were encoded by {encoder}, and read by {config.layers} {config.backbone.upper()} layers{memory}.",
     ]
     if model.probe and config.probe_share:
         sentences.append(f"{config.probe_share:.0%} of each score came from ridge regression on the mean features.")
@@ -90,7 +92,8 @@ def _evaluation(model: Checkpoint, result: dict[str, Any]) -> list[str]:
         f"An estimate needed {MIN_SPEECH_SECONDS} s of the participant's speech.",
         "We report the MAE, the root mean square error, Lin's concordance, and the slope and intercept of the labels' "
         f"regression on the estimates, with 95% intervals from {RESAMPLES} resamples of people, beside the training "
-        "median and ridge regression on Mel statistics. The intervals of coverage are Wilson's, on the number of people.",
+        "median and ridge regression on Mel statistics.",
+        "A share of 0 or 1, and every coverage, has Wilson's interval on the number of people.",
     ]
     if by := list(result.get("by", ())):
         sentences.append(f"Errors and coverage are also given by {' and by '.join(by)}.")

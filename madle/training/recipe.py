@@ -17,7 +17,7 @@ EFFECTS = ("reverberation", "microphone", "noise", "band_limit", "codec")
 
 MEL_SETTINGS = ("gain_db", *EFFECTS)
 WEIGHTLESS = ("probe_share", "average_from")  # settings of a model that shape no weight
-WHISPER_TINY = ModelConfig(encoder="openai/whisper-tiny", dropout=0.1, probe_share=0.6, average_from=60)
+WHISPER_TINY = ModelConfig(encoder="openai/whisper-tiny", encoder_bits=8, dropout=0.1, probe_share=0.6, average_from=60)
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,9 @@ from madle.model.encoders.pretrained import fetch_whisper
 from madle.model.encoders.timing import pauses_of, timing, windows
 from madle.model.encoders.whisper import FRAMES, POSITIONS, Whisper, WhisperShape
 from madle.results.describe import describe_score
+from madle.results.messages import target
 from madle.stream.engine import Engine
+from madle.support.device import CPU
 from madle.training.evaluate import recalibrate
 from madle.training.probe import ridge
 from tests.processes import ROOT, free_port, refusal, run
@@ -82,6 +84,16 @@ def test_our_whisper_equals_that_of_transformers(demo, monkeypatch):
     torch.testing.assert_close([*found[:-1], theirs.layer_norm(found[-1])], list(expected), atol=2e-3, rtol=1e-3)
 
 
+def test_eight_bits_round_alike_in_the_exported_graph_and_in_the_module(small_whisper, demo):
+    rounded, exact = (fetch_whisper(str(small_whisper), bits) for bits in (8, 32))
+    mel = rounded.log_mel(torch.from_numpy(demo[: 6 * FRAMES * 160]).view(6, -1))
+    [exported] = rounded._statistics(mel)
+    rounding = (exported - exact.statistics(mel)).abs().mean()
+    assert (exported - rounded.statistics(mel)).abs().mean() < 0.2 * rounding
+    torch.testing.assert_close(rounded._statistics(mel[2:3])[0], exported[2:3], atol=1e-5, rtol=0)
+    assert rounded.digest != exact.digest
+
+
 def test_pauses_go_back_in_as_short_silences_and_are_counted():
     cells = np.arange(1, 76, dtype=np.float32).repeat(CELL)
     stretches = [Stretch(1.0, 1.4, 0.08), Stretch(3.4, 5.0, 2.0)]
@@ -135,7 +147,7 @@ def test_unfamiliar_audio_gets_no_severity_and_no_interval(model):
     hum = 0.02 * np.sin(np.arange(60 * RATE) * 2, dtype=np.float32)
     strange = whole_pass(model, adult(50) + hum * (abs(adult(50)) > 0.01), SOLO)[-1]
     assert (strange["quality"], strange["severity"], strange["interval"]) == (["unfamiliar"], None, [0, 24])
-    assert "90%" not in describe_score(strange)
+    assert "90%" not in describe_score(strange, target(model.calibration))
 
 
 def test_after_calibration_on_calls_a_call_gets_a_severity_and_wideband_audio_none(model, tmp_path):
@@ -145,7 +157,7 @@ def test_after_calibration_on_calls_a_call_gets_a_severity_and_wideband_audio_no
     rows = [f"{write_wav(tmp_path / f'{n}.wav', call(n)[: 16 * RATE]).name},c{n},{score_of(n)}" for n in range(60, 102)]
     (tmp_path / "manifest.csv").write_text("\n".join(["path,speaker,score", *rows]))
     corpus = read_corpus(tmp_path)
-    local = recalibrate(model, corpus, load_examples(corpus, FrontEndConfig(), ["train"], model.extractor))
+    local = recalibrate(model, corpus, load_examples(corpus, FrontEndConfig(), ["train"], model.extractor), CPU)
     assert local.calibration.accepted_flags == ["narrowband"]
     narrow, wide = (whole_pass(local, samples, SOLO)[-1] for samples in (call(50), adult(50)))
     assert narrow["severity"] is not None

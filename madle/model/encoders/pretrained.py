@@ -19,10 +19,10 @@ WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"
 
 
 def extractor_for(config: ModelConfig) -> Extractor:
-    return fetch_whisper(config.encoder) if config.is_pretrained else LogMel()
+    return fetch_whisper(config.encoder, config.encoder_bits) if config.is_pretrained else LogMel()
 
 
-def fetch_whisper(name: str) -> Whisper:
+def fetch_whisper(name: str, bits: int = 32) -> Whisper:
     """`name` is a hub id or a folder. Of a folder, the model keeps only the last part of the path."""
     from safetensors import SafetensorError
 
@@ -33,7 +33,7 @@ def fetch_whisper(name: str) -> Whisper:
             raise MadleError(f"the encoder {name} is a {config.get('model_type')} model; name a Whisper model")
         shape = WhisperShape(**{field.name: config[field.name] for field in fields(WhisperShape)})
         with torch.device("meta"):
-            whisper = Whisper(Path(name).resolve().name if is_folder else name, shape)
+            whisper = Whisper(Path(name).resolve().name if is_folder else name, shape, bits)
         published = _encoder_weights(name)
         published["positions"] = published["embed_positions.weight"][:POSITIONS]
         # Rounded as a checkpoint stores them, so that training hears what serving will.

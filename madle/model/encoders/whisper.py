@@ -2,6 +2,9 @@
 
 Whisper pads its input to 30 s. We cut its table of positions instead, to a window of 1.28 s. A second's
 features are the mean and the deviation over time of five of its layers, and the timing of the pauses.
+
+Products in 8 bits take half the time, but move a score by up to 0.25. So a model has them from its training on,
+or not at all.
 """
 
 from collections.abc import Sequence
@@ -18,6 +21,7 @@ from madle.audio.grid import CELL_FRAMES, MEL_WINDOW, SAMPLE_RATE, Floats
 from madle.listening.segments import Segment
 from madle.listening.spectra import WINDOW, band_edges, filter_bank, frame_power
 from madle.model.encoders.base import Extractor
+from madle.model.encoders.rounded import RoundedLinear
 from madle.model.encoders.timing import TIMING_WIDTH, WINDOW_CELLS, pauses_of, timing, windows
 from madle.support.export import Stage, exported
 
@@ -40,12 +44,12 @@ class WhisperShape:
 
 
 class Attention(nn.Module):
-    def __init__(self, shape: WhisperShape) -> None:
+    def __init__(self, shape: WhisperShape, linear: type[nn.Linear]) -> None:
         super().__init__()
         width, heads = shape.d_model, shape.encoder_attention_heads
         self.by_head = (-1, POSITIONS, heads, width // heads)
-        self.q_proj, self.k_proj = nn.Linear(width, width), nn.Linear(width, width, bias=False)
-        self.v_proj, self.out_proj = nn.Linear(width, width), nn.Linear(width, width)
+        self.q_proj, self.k_proj = linear(width, width), linear(width, width, bias=False)
+        self.v_proj, self.out_proj = linear(width, width), linear(width, width)
 
     def forward(self, x: Tensor) -> Tensor:
         heads = [part(x).view(self.by_head).transpose(1, 2) for part in (self.q_proj, self.k_proj, self.v_proj)]
@@ -55,12 +59,12 @@ class Attention(nn.Module):
 class Layer(nn.Module):
     """A pre-norm Transformer layer on [windows * 64, width]. Its parts are named as in the published weights."""
 
-    def __init__(self, shape: WhisperShape) -> None:
+    def __init__(self, shape: WhisperShape, linear: type[nn.Linear]) -> None:
         super().__init__()
         width, hidden = shape.d_model, shape.encoder_ffn_dim
-        self.self_attn_layer_norm, self.self_attn = nn.LayerNorm(width), Attention(shape)
+        self.self_attn_layer_norm, self.self_attn = nn.LayerNorm(width), Attention(shape, linear)
         self.final_layer_norm = nn.LayerNorm(width)
-        self.fc1, self.fc2 = nn.Linear(width, hidden), nn.Linear(hidden, width)
+        self.fc1, self.fc2 = linear(width, hidden), linear(hidden, width)
 
     def forward(self, x: Tensor) -> Tensor:
         x = x + self.self_attn(self.self_attn_layer_norm(x))
@@ -73,14 +77,15 @@ class Whisper(Extractor):
     _filter_bank: Tensor
     _window: Tensor
 
-    def __init__(self, name: str, shape: WhisperShape) -> None:
+    def __init__(self, name: str, shape: WhisperShape, bits: int = 32) -> None:
         super().__init__()
-        self.name, self.shape = name, shape
+        self.name, self.shape, self.bits = name, shape, bits
         self.width = 2 * TAPS * shape.d_model + TIMING_WIDTH
         self.conv1 = nn.Conv1d(shape.num_mel_bins, shape.d_model, 3, padding=1)
         self.conv2 = nn.Conv1d(shape.d_model, shape.d_model, 3, stride=2, padding=1)
         self.positions = nn.Parameter(torch.empty(POSITIONS, shape.d_model))
-        self.layers = nn.ModuleList(Layer(shape) for _ in range(shape.encoder_layers))
+        linear = RoundedLinear if bits == 8 else nn.Linear
+        self.layers = nn.ModuleList(Layer(shape, linear) for _ in range(shape.encoder_layers))
         bank = filter_bank(band_edges(shape.num_mel_bins, 0, SAMPLE_RATE / 2))
         self.register_buffer("_filter_bank", bank, persistent=False)
         self.register_buffer("_window", WINDOW, persistent=False)
@@ -144,7 +149,11 @@ class Whisper(Extractor):
         def examples(size: int) -> list[Tensor]:
             return [torch.rand(size, self.shape.num_mel_bins, FRAMES)]
 
-        return exported(self, "statistics", examples, vars(self.shape))
+        with torch.device("meta"):  # its plain products are exported, and then replaced by integer ones
+            plain = Whisper(self.name, self.shape)
+        plain.load_state_dict(self.state_dict(), assign=True)
+        rounded = ["layers"] if self.bits == 8 else []
+        return exported(plain.requires_grad_(False), "statistics", examples, vars(self.shape), eight_bit=rounded)
 
 
 def _beside(heard: Tensor, timings: Tensor) -> Tensor:
