@@ -98,7 +98,7 @@ def test_a_change_is_the_difference_of_two_scores(study):
     assert (len(scores), len(changes), len(rows(study / "measures.csv"))) == (30, 10 * 2 * 2, 30)
     for row in changes:
         before, after = (scores[row["speaker"], row[visit]] for visit in ("from_visit", "to_visit"))
-        change = float(row["change"].lstrip("'"))
+        change = float(row["change"])
         assert change == pytest.approx(float(after[row["target"]]) - float(before[row["target"]]), abs=0.001)
         assert float(row["interval_low"]) < change < float(row["interval_high"])
         assert row["from_visit"] < row["to_visit"]
@@ -148,7 +148,9 @@ def test_a_held_out_site_shares_no_person_with_its_training(export):
 
 
 def test_adapting_keeps_the_heads_that_it_shares_and_adds_the_others(export, model):
-    examples = [replace(own, recording=replace(own.recording, scores=(900 + n, 3))) for n, own in enumerate(export[1][:4])]
+    examples = [
+        replace(own, recording=replace(own.recording, scores=(900 + n, 3))) for n, own in enumerate(export[1][:4])
+    ]
     scales = [scale_of("pace", [900, 903]), PHQ9]
     network = Trainer(adapting(model, None, {}), scales, examples, [], 0, start=model).network
     assert network.head.weight[1].equal(model.network.head.weight[0])
