@@ -60,7 +60,7 @@ export function meaningText({ title, subject, range, cut_off: cutOff }) {
 
 /** Why there is no number. */
 export function absenceText({ ready, last, final }, isOver) {
-  if (last?.withheld) return "There is no number, since it is not clear whose speech it would be.";
+  if (last?.withheld) return "A number could be the wrong person's, so there is none.";
   const heard = `${Math.floor(last?.speech_seconds ?? 0)} s`;
   const needed = `${ready.min_speech_seconds} s`;
   if (final || isOver) return `An estimate needs ${needed} of the participant's speech, and ${heard} counted.`;

@@ -14,7 +14,7 @@ FINDINGS = {
     "narrowband": "The audio has no treble, as on a telephone or a Bluetooth headset. Use a wired microphone.",
     "no_signal": "No sound is arriving.",
     "multiple_voices": "There is a second voice.",
-    "unclear_speakers": "Two voices could not be told apart, or neither is the sample's.",
+    "unclear_speakers": "It is not clear which voice is the participant's.",
     "no_voice_sample": "The voice sample holds under 2 s of speech.",
     "unfamiliar": (
         "The language, voice or channel is unlike those that the model was calibrated on, so its error here is unknown."
@@ -27,8 +27,8 @@ COMMAND_CURES = {
         "or name the participant's channel of a call (--channel). If the participant is alone, use --solo."
     ),
     "unclear_speakers": (
-        "Take the sample in the same room and seat, or use --first, a channel each (--channel) or a transcript "
-        "(--turns). For one voice alone, use --solo."
+        "Two voices could not be told apart, or neither is the sample's. Take the sample in the same room and seat, "
+        "or use --first, a channel each (--channel) or a transcript (--turns). For one voice alone, use --solo."
     ),
     "no_voice_sample": "Give about 10 s of the interviewer alone.",
     "unfamiliar": "Calibrate it on recordings like this one.",

@@ -40,6 +40,7 @@ let drawn = {}; // what the view last showed
 
 function draw() {
   drawScreen(state);
+  $("record").disabled = "channel" in setupForm.choice;
   enrolment.draw();
   const { results, about, stage } = state.interview ?? {};
   const { hidden } = state;
@@ -205,7 +206,6 @@ onClick({
 $("file").onchange = scoreFile;
 $("other-device").onchange = reopenMicrophone;
 $("who").onsubmit = (event) => event.preventDefault();
-$("who").onchange = () => ($("record").disabled = "channel" in setupForm.choice);
 $("token-form").onsubmit = (event) => {
   event.preventDefault();
   access.token = $("token").value.trim();

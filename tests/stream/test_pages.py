@@ -140,9 +140,9 @@ def test_an_interview_by_keyboard_outlasts_its_server_and_its_token(page, server
             page.fill("#token", token)
             page.keyboard.press("Enter")
             expect(page.locator("#problem")).to_contain_text(answer)
-        page.fill("#token", expiring_token(SECRET, 600))
-        page.keyboard.press("Enter")
+        page.goto(f"{page.url}#token={expiring_token(SECRET, 600)}")
         expect(page.locator(".value")).to_be_visible()
+        assert "token" not in page.url
         press(page, "Hide the estimate")
         press(page, "Finish")
         final = saved_final(page, tmp_path)
@@ -288,6 +288,10 @@ def test_a_file_shows_its_total_and_a_cancel_brings_back_what_was_there(page, se
         reach(page, "setup")
         expect(page.locator("#problem")).to_have_text("The server cannot be reached.")
         assert microphones(page) == []
+        relay.switch(server.port)
+        page.evaluate("window.standIn = () => Promise.reject(new DOMException('', 'NotAllowedError')), null")
+        page.click("#record")
+        expect(page.locator("#problem")).to_contain_text("may not use the microphone")
 
 
 def test_a_microphone_that_gives_no_voice_or_stops_is_reported_within_seconds(page, server):
