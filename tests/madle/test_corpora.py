@@ -8,6 +8,7 @@ import pytest
 
 from madle.audio.grid import FrontEndConfig
 from madle.corpora import read_corpus
+from madle.corpora.columns import layout_for
 from madle.corpora.features import load_examples
 from madle.corpora.hearing import hear_corpus_recording, recording_chunks
 from madle.corpora.records import SPLITS, Recording, Source
@@ -209,6 +210,14 @@ def test_daic_faults_are_mended_and_told(daic):
     told = run("madle", "corpus", root).stdout
     for note in ("318: added 34.32 s", "373: cut the interruption", "409: its binary", "440: 440_P.zip is damaged"):
         assert note in told
+
+
+def test_daics_items_can_be_targets(daic):
+    corpus = read_corpus(daic[0], layout_for([], ["phq8", "PHQ8_Sleep"]))
+    scores = {recording.speaker: recording.scores for recording in corpus.recordings}
+    assert [scores[speaker] for speaker in ("300", "319", "301")] == [(15, 1), (15, None), (16, None)]
+    with pytest.raises(MadleError, match="no column for PHQ8_Tired"):
+        read_corpus(daic[0], layout_for([], ["PHQ8_Tired"]))
 
 
 def test_daic_goes_through_eval_score_and_serve(daic, tmp_path):

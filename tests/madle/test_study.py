@@ -118,6 +118,15 @@ def test_change_bridges_a_visit_without_an_estimate_and_needs_visits(study):
         madle("change", manifest, "--model", study / "model.safetensors", "--column", "visit=")
 
 
+def test_the_report_shows_a_users_text_as_text(study):
+    rows = [f"audio/041_{visit}.wav,<b>0</b>,{visit},{visit * 5},<i>$x$</i>" for visit in (1, 2, 3)]
+    (manifest := study / "odd.csv").write_text("\n".join(["path,speaker,visit,phq9,arm", *rows]))
+    madle("eval", manifest, "--model", study / "model.safetensors", "--by", "arm", "--report", study / "odd.html")
+    page = (study / "odd.html").read_text(encoding="utf-8")
+    assert "&lt;b&gt;0&lt;/b&gt;" in page and "arm &lt;i&gt;$x$" in page and "<i>" not in page
+    assert "it has no column for gad7" in page
+
+
 def test_a_stream_gives_every_target_and_no_phq8(study, model):
     samples, engine = load_file(study / "audio/041_1.wav"), Engine(model, max_streams=1)
     stream = engine.open(16000)
