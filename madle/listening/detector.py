@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from madle.audio.grid import BLOCK, BLOCK_CELLS, BLOCK_SECONDS, CELL, CONTEXT
-from madle.listening.spectra import cells_of, power_of
+from madle.listening.spectra import cells_of, magnitude_of
 
 STEP = 512
 STEPS = BLOCK // STEP
@@ -97,18 +97,18 @@ class Detector(nn.Module):
         self.register_buffer("to_cells", (edges / CELL).clamp(0, 1).diff(dim=0))
 
     def spectra(self, blocks: Tensor) -> Tensor:
-        """[..., CONTEXT + BLOCK] -> the power in each step's frames, [..., 10, 4, 129]"""
+        """[..., CONTEXT + BLOCK] -> the magnitudes in each step's frames, [..., 10, 4, 129]"""
         steps = blocks[..., CONTEXT - MARGIN :].unfold(-1, MARGIN + STEP, STEP)
         mirrored = steps[..., -MARGIN - 1 : -1].flip(-1)
         frames = torch.cat([steps, mirrored], -1).unfold(-1, FRAME, FRAME_HOP)
-        return power_of(torch.fft.rfft(frames * self.window))
+        return magnitude_of(torch.fft.rfft(frames * self.window))
 
     def steps(self, spectra: Tensor, levels: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
         """What Silero gives for each of its steps, [streams, steps], and the LSTM's memory after them.
 
         [streams, blocks, 10, 4, 129], [streams, blocks], [streams, 2, 128]
         """
-        x = spectra.sqrt().flatten(2) * (TARGET_RMS / levels)[..., None]
+        x = spectra.flatten(2) * (TARGET_RMS / levels)[..., None]
         x = self.layers(x.reshape(-1, FRAMES * BINS))
         hidden, cell = memory.transpose(0, 1).contiguous().split(1)
         states, (hidden, cell) = self.lstm(x.reshape(spectra.shape[0], -1, WIDTH), (hidden, cell))

@@ -9,19 +9,26 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
+import torch
+
 from madle.audio.grid import Floats
 from madle.listening.analyser import CPU_BLOCKS, Analyser, Analysis
 from madle.listening.listener import Listener, Update
 from madle.speakers.voice_model import VoiceModel
 from madle.support.batches import in_batches
+from madle.support.device import CPU
 
 BATCH_BLOCKS = CPU_BLOCKS  # of one recording at a time
 
 
-@cache
-def shared_analyser(voice_model: str | Path | None = None) -> Analyser:
+def shared_analyser(voice_model: str | Path | None = None, device: torch.device = CPU) -> Analyser:
     """An analyser holds no stream's state, so one serves a whole process."""
-    return Analyser(VoiceModel(voice_model) if voice_model else None)
+    return _analyser(voice_model, device)
+
+
+@cache
+def _analyser(voice_model: str | Path | None, device: torch.device) -> Analyser:
+    return Analyser(VoiceModel(voice_model) if voice_model else None, device)
 
 
 def advance(analyser: Analyser, shares: Mapping[Listener, int]) -> dict[Listener, list[Update] | Exception]:
@@ -51,8 +58,10 @@ def advance(analyser: Analyser, shares: Mapping[Listener, int]) -> dict[Listener
 def listen(chunks: Iterable[Floats], listener: Listener, analyser: Analyser | None = None) -> Iterator[Update]:
     """The updates of a whole recording, given in chunks at 16 kHz. Memory does not grow with the audio."""
 
+    analyser = analyser or shared_analyser()
+
     def hear_next() -> list[Update]:
-        result = advance(analyser or shared_analyser(None), {listener: BATCH_BLOCKS})[listener]
+        result = advance(analyser, {listener: BATCH_BLOCKS})[listener]
         if isinstance(result, Exception):
             raise result
         return result

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
+import torch
+
 from madle.audio.blocks import NOTHING
 from madle.audio.channels import Channels
 from madle.audio.grid import BLOCK, BLOCK_SECONDS, SAMPLE_RATE, Floats, FrontEndConfig
@@ -16,6 +18,7 @@ from madle.listening.listener import Listener, Update
 from madle.listening.pipeline import listen, shared_analyser
 from madle.speakers.marks import Marks, Person, marks_from_spans
 from madle.speakers.sample import load_sample
+from madle.support.device import CPU
 
 MOST_ASKING = 0.75  # an interviewer's share of the speech
 
@@ -53,6 +56,7 @@ def hear_recording(
     front_end: FrontEndConfig,
     notes: list[str],
     channels: Channels | None = None,
+    device: torch.device = CPU,
 ) -> Iterator[Update]:
     """`chunks` are the audio at 16 kHz of the file called `name`, and their decoder fills `channels`.
 
@@ -66,7 +70,7 @@ def hear_recording(
     if channels:
         channels.add(lead[:, None], SAMPLE_RATE)
     listener = Listener(front_end, marks, len(lead) // BLOCK, channels)
-    for update in listen(chain([lead], chunks), listener, shared_analyser(speakers.voice_model)):
+    for update in listen(chain([lead], chunks), listener, shared_analyser(speakers.voice_model, device)):
         if update.ending and transcript:
             notes += transcript.fit(update.audio_seconds)
         yield update

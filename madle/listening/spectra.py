@@ -15,10 +15,13 @@ def cells_of(blocks: Tensor) -> Tensor:
     return blocks[..., CONTEXT:].unfold(-1, CELL, CELL)
 
 
+def magnitude_of(spectrum: Tensor) -> Tensor:
+    """Of complex values. On a CPU, NumPy is over ten times as quick as PyTorch."""
+    return spectrum.abs() if spectrum.is_cuda else torch.from_numpy(np.abs(spectrum.numpy()))
+
+
 def power_of(spectrum: Tensor) -> Tensor:
-    """The squared magnitude of complex values, in a third of the time that `abs` takes."""
-    squares = torch.view_as_real(spectrum).square()
-    return squares[..., 0] + squares[..., 1]
+    return magnitude_of(spectrum).square_()
 
 
 def band_edges(bands: int, lowest_hz: float, highest_hz: float) -> Floats:

@@ -85,6 +85,7 @@ def _work(
     engine = Engine(model, max_streams=max_streams, compute=options.compute, voice_model=options.voice_model)
     server = Server(engine, options, shared.streams if shared else None, worker)
     gc.freeze()
+    gc.set_threshold(5000, 5, 5)  # above what one step makes and drops, which would otherwise be searched in vain
     gc.enable()
 
     async def serve() -> None:

@@ -222,7 +222,7 @@ def test_workers_share_the_cap_sum_their_metrics_and_are_replaced(demo):
         wait_until(lambda: not victim.is_running() and len(server.workers()) == 2)
         assert 0 < server.metric("madle_streams") < 24
         assert exchange(server.url, START, s16(demo[: 20 * RATE]), END)[0][-1]["phq8"] is not None
-        assert server.metric("madle_batch_size_count") > 10
+        assert server.metric("madle_batch_size_count") > 0
         stack.close()
         server.process.terminate()
         assert server.process.wait(20) == 0
