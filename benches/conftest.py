@@ -2,9 +2,11 @@
 
 import os
 import platform
+import re
 from pathlib import Path
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as the commands do
+os.environ.pop("MADLE_TOKEN", None)
 
 import pytest
 import torch
@@ -25,8 +27,14 @@ def report():
     return lambda measure, figure, target="": ROWS.append((measure, figure, target))
 
 
+def processor():
+    listing = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.*)", listing.read_text()) if listing.exists() else None
+    return f"{named[1] if named else platform.machine()} with {torch.backends.cpu.get_cpu_capability()}"
+
+
 def pytest_terminal_summary(terminalreporter, config):
-    hardware = torch.cuda.get_device_name() if torch.cuda.is_available() else f"{platform.machine()}, no GPU"
+    hardware = torch.cuda.get_device_name() if torch.cuda.is_available() else f"{processor()}, no GPU"
     lines = [f"{hardware}; torch {torch.__version__}", "", "| Measure | Measured | Target |", "|---|---|---|"]
     text = "\n".join([*lines, *(f"| {' | '.join(row)} |" for row in ROWS), ""])
     terminalreporter.write(f"\n{text}")

@@ -19,6 +19,7 @@ from tests.streams import END, START
 HEAD_START = 20  # seconds sent at once, so that estimates flow when the clock starts
 LATE_HEAD_START = 60  # by then, a stream's voices have been told apart or found to be one, which costs more
 SETTLE = 2
+PARTICIPANT = {"type": "speaker", "who": "participant"}
 
 
 class Load(NamedTuple):
@@ -33,7 +34,10 @@ def opened(url):
 
 
 async def live(server, recordings, streams, seconds, packet_ms=100, rate=RATE, first=None, late=False, alongside=None):
-    """`streams` clients speak in real time, with staggered starts. `recordings` are s16le at `rate`."""
+    """`streams` clients speak in real time, with staggered starts. `recordings` are s16le at `rate`.
+
+    Their speech is marked as the participant's, unless `first` says who of two people starts.
+    """
     head_start = LATE_HEAD_START if late else HEAD_START
     period, size, head = packet_ms / 1000, 2 * rate * packet_ms // 1000, 2 * rate * head_start
     latencies, go, warm = [], asyncio.Event(), [asyncio.Event() for _ in range(streams)]
@@ -43,6 +47,8 @@ async def live(server, recordings, streams, seconds, packet_ms=100, rate=RATE, f
         shift = 2 * random.Random(number).randrange(rate)  # streams of one recording do not run in step
         async with opened(server.url) as socket:
             await socket.send(json.dumps(START | {"sample_rate": rate} | ({"first": first} if first else {})))
+            if not first:
+                await socket.send(json.dumps(PARTICIPANT))
 
             async def speak():
                 for start in range(shift, shift + head, head // 10):
@@ -91,12 +97,13 @@ async def live(server, recordings, streams, seconds, packet_ms=100, rate=RATE, f
     return Load(*np.percentile(latencies, [50, 99]) * 1000, cpu, len(latencies))
 
 
-async def upload(url, data, repeats=1, start=START):
+async def upload(url, data, repeats=1, start=START, marks=()):
     """Send `data` so many times at full speed, and give the `final`."""
     async with opened(url) as socket:
 
         async def send():
-            await socket.send(json.dumps(start))
+            for message in (start, *marks):
+                await socket.send(json.dumps(message))
             for _ in range(repeats):
                 for offset in range(0, len(data), 2**18):
                     await socket.send(data[offset : offset + 2**18])

@@ -28,7 +28,9 @@ async def handle(socket):
     waiting, speech, position = torch.zeros(0), torch.zeros(240), 0
     async for data in socket:
         if isinstance(data, str):
-            return await socket.send(json.dumps({"type": "final"}))
+            if json.loads(data)["type"] == "end":
+                return await socket.send(json.dumps({"type": "final"}))
+            continue
         waiting = torch.cat([waiting, torch.from_numpy(np.frombuffer(data, "<i2") / np.float32(32768))])
         while len(waiting) >= 512:
             frame, waiting, position = waiting[:512], waiting[512:], position + 512

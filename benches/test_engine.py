@@ -51,12 +51,13 @@ def stepper(streams, minutes):
     for _ in range(streams):
         rows = np.random.randn(MODEL.network.config.bank_size, 256).astype("f4")
         slots.banks.rings[slots.acquire()] = Ring(rows, np.linalg.norm(rows, axis=1))
+    slots.reserve(streams)
 
     @torch.inference_mode()
     def step():
         slots.state.seen[:] = 60 * minutes
         for first in range(0, streams, CPU_BATCH):
-            slots.step(range(streams)[first : first + CPU_BATCH], features[first : first + CPU_BATCH])
+            slots.step(range(1, streams + 1)[first : first + CPU_BATCH], features[first : first + CPU_BATCH])
 
     return step
 

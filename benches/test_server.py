@@ -6,7 +6,7 @@ import os
 import subprocess
 import sys
 import time
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import psutil
@@ -14,10 +14,11 @@ import pytest
 import soxr
 import uvloop
 
-from benches.load import churn, live, upload
-from tests.processes import ROOT, serving, wait_until
+from benches.load import PARTICIPANT, churn, live, upload
+from benches.test_engine import median_seconds
+from tests.processes import ROOT, run, serving, wait_until
 from tests.real import control, unseen_conversations, voice
-from tests.speech import RATE, encoded, s16
+from tests.speech import RATE, encoded, s16, write_wav
 
 CORES = sorted(os.sched_getaffinity(0))
 PLAIN = {"command": (sys.executable, "-m", "benches.plain_server"), "cwd": ROOT}
@@ -63,19 +64,39 @@ def test_lone_stream(benchmark, report):
     )
 
 
-def test_cpu_under_load(benchmark, report):
+@pytest.fixture(scope="module")
+def plain():
+    """The plain server's load, with as many streams as it can serve."""
+    os.sched_setaffinity(0, {CORES[-1]})
     with serving(core=CORES[0], **PLAIN) as server:
-        plain = uvloop.run(live(server, recordings(), 60, 15))
+        return uvloop.run(live(server, recordings(), 60, 15))
+
+
+def against(plain, load):
+    return f"{words(load)}: 1/{plain.cpu / load.cpu:.1f} of the plain server's"
+
+
+def test_cpu_under_load(benchmark, report, plain):
     with ours() as server:
         found = timed(benchmark, live(server, recordings(), 400, 20))
     report("Plain server, 60 streams", words(plain))
-    report("400 streams", words(found), "p99 150 ms")
-    report("CPU against the plain server", f"1/{plain.cpu / found.cpu:.1f}", "1/5")
+    report("400 streams", against(plain, found), "1/10, p99 150 ms")
 
 
-def test_pretrained_encoder(benchmark, report, pretrained_file):
+def test_pretrained_encoder(benchmark, report, plain, pretrained_file):
     with ours("--model", pretrained_file) as server:
-        report("100 streams, Whisper-tiny", words(timed(benchmark, live(server, recordings(), 100, 15))), "p99 150 ms")
+        found = timed(benchmark, live(server, recordings(), 100, 15))
+    report("100 streams, Whisper-tiny", against(plain, found), "1/2, p99 150 ms")
+
+
+@pytest.mark.parametrize("packet_ms", [100, 20])
+def test_48_khz(benchmark, report, packet_ms):
+    with ours() as server:
+        usual = uvloop.run(live(server, recordings(), 200, 12, packet_ms))
+    with ours() as server:
+        found = timed(benchmark, live(server, recordings(48000), 200, 12, packet_ms, 48000))
+    figure = f"{words(found)}; p99 {found.p99 / usual.p99:.2f} times the {usual.p99:.1f} ms at 16 kHz"
+    report(f"200 streams at 48 kHz, in packets of {packet_ms} ms", figure, "1.2 times")
 
 
 def test_cost_of_what_is_always_on(benchmark, report):
@@ -93,20 +114,19 @@ def test_latency_curve(benchmark, report, streams):
 
 
 @pytest.mark.parametrize(
-    ("name", "options"),
-    [("20 ms packets", {"packet_ms": 20}), ("48 kHz", {"rate": 48000}), ("after their first minute", {"late": True})],
+    ("name", "options"), [("20 ms packets", {"packet_ms": 20}), ("after their first minute", {"late": True})]
 )
-def test_other_input(benchmark, report, name, options):
+def test_other_input(benchmark, report, plain, name, options):
     with ours() as server:
-        found = timed(benchmark, live(server, recordings(options.get("rate", RATE)), 400, 12, **options))
-    report(f"400 streams, {name}", words(found))
+        found = timed(benchmark, live(server, recordings(), 400, 12, **options))
+    report(f"400 streams, {name}", against(plain, found))
 
 
-def test_separating_two_voices(benchmark, report):
+def test_separating_two_voices(benchmark, report, plain):
     talks = [s16(np.resize(talk.audio, 90 * RATE)) for talk in unseen_conversations(30)]
     with ours() as server:
         found = timed(benchmark, live(server, talks, 400, 12, first="interviewer", late=True))
-    report("400 streams, each of two people", words(found), "a fifth of the plain server's CPU")
+    report("400 streams, each of two people", against(plain, found), "1/5")
 
 
 def test_live_streams_beside_uploads(benchmark, report):
@@ -116,6 +136,23 @@ def test_live_streams_beside_uploads(benchmark, report):
     with ours() as server:
         found = timed(benchmark, live(server, recordings(), 50, 15, alongside=uploads))
     report("50 streams beside 4 uploads", f"p50 {found.p50:.0f} ms, p99 {found.p99:.0f} ms", "p99 200 ms")
+
+
+def test_upload_against_madle_score(benchmark, report, tmp_path):
+    """The same half hour, both on one core. The command's start-up is not counted."""
+
+    def scoring(seconds):
+        path = write_wav(tmp_path / f"{seconds}.wav", speech[: seconds * RATE])
+        pinned = partial(os.sched_setaffinity, 0, {CORES[0]})
+        return median_seconds(lambda: run("madle", "score", path, "--solo", preexec_fn=pinned), 3)
+
+    speech = np.concatenate([voice(row["speaker"]) for row in control("test")])[: 1800 * RATE]
+    scored, data = scoring(1800) - scoring(1), s16(speech)
+    with ours() as server:
+        benchmark.pedantic(lambda: uvloop.run(upload(server.url, data, marks=[PARTICIPANT])), rounds=3)
+    uploaded = benchmark.stats["median"]
+    figure = f"{1800 / uploaded:.0f} against {1800 / scored:.0f} times real time: {scored / uploaded:.2f}"
+    report("An upload against `madle score`", figure, "0.8")
 
 
 def peak_megabytes(server):
