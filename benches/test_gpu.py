@@ -174,7 +174,8 @@ def random_front_end():
 
 
 def random_pretrained_model():
-    whisper = Whisper("random", WhisperShape(80, 384, 4, 6, 1536) if CUDA else WhisperShape(80, 16, 4, 2, 32))
+    shape = WhisperShape(80, 384, 4, 6, 1536) if CUDA else WhisperShape(80, 16, 4, 2, 32)
+    whisper = Whisper("random", shape, bits=8)
     whisper.positions.data.normal_()
     network = Network.untrained(ModelConfig(encoder="random", bank_size=4096 if CUDA else 8), 1, whisper.width)
     network.label_centre += 12

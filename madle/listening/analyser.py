@@ -72,10 +72,8 @@ class Analyser:
         self._voice_model = voices if isinstance(voices, VoiceModel) else None
         encoder = voices if isinstance(voices, VoiceEncoder) else VoiceEncoder.load()
         modules = (detector or Detector(), Describer(), encoder)
-        if device == CPU:
-            self._detect, self._describe, self._encode = _on_cpu(*modules)
-        else:
-            self._detect, self._describe, self._encode = (replayed(module, device) for module in modules)
+        stages = _on_cpu(*modules) if device == CPU else _on_gpu(*modules, device)
+        self._detect, self._describe, self._encode = stages
 
     @torch.inference_mode()
     def __call__(
@@ -127,6 +125,17 @@ def _run(stage: Stage, *inputs: Floats) -> list[Floats]:
 
 def _rows(chosen: list[int], *arrays: Floats) -> Sequence[Floats]:
     return arrays if len(chosen) == len(arrays[0]) else [array[chosen] for array in arrays]
+
+
+def _on_gpu(
+    detector: Detector, describer: Describer, encoder: VoiceEncoder, device: torch.device
+) -> tuple[Stage, Stage, Stage]:
+    """Each runs once, so that CUDA's libraries load before a stream waits for them."""
+    detect, describe, encode = (replayed(module, device) for module in (detector, describer, encoder))
+    block = _tones(1)
+    detect(block[None], torch.ones(1), torch.zeros(1, 2, WIDTH))
+    encode(describe(block, block)[0], torch.ones(1, BLOCK_CELLS))
+    return detect, describe, encode
 
 
 def _on_cpu(detector: Detector, describer: Describer, encoder: VoiceEncoder) -> tuple[Stage, Stage, Stage]:

@@ -46,7 +46,7 @@ def small_model(bundled, encoder):
     config = replace(bundled.network.config, encoder=encoder, layers=2, bank_size=8)
     extractor = bundled.extractor
     if config.is_pretrained:
-        extractor = Whisper(encoder, WhisperShape(80, 16, 4, 2, 32)).requires_grad_(False)
+        extractor = Whisper(encoder, WhisperShape(80, 16, 4, 2, 32), bits=8).requires_grad_(False)
         extractor.positions.normal_()
     return Checkpoint(Network(config, extractor.width).eval().requires_grad_(False), extractor=extractor)
 
