@@ -17,6 +17,7 @@ def praat_measures(samples, speech):
     voiced = hertz > 0
     median = np.median(hertz[voiced])
     semitones = 12 * np.log2(hertz[voiced] / median)
+    semitones = semitones[abs(semitones) <= 9]
 
     def voiced_levels(own):
         intensity = own.to_intensity()
@@ -26,7 +27,7 @@ def praat_measures(samples, speech):
     return {
         "median_pitch_hz": median,
         "pitch_variability_semitones": iqr(semitones) / 1.349,
-        "pitch_range_semitones": iqr(semitones[abs(semitones) <= 9], rng=(10, 90)),
+        "pitch_range_semitones": iqr(semitones, rng=(10, 90)),
         "voiced_share": voiced.mean(),
         "loudness_variation_db": iqr(voiced_levels(sound)) / 1.349,
         "harmonics_to_noise_db": call(sound.to_harmonicity_cc(), "Get mean", 0, 0),

@@ -93,9 +93,8 @@ def remembered_headings(model: Path | None) -> dict[str, str]:
 def _folder_entries(folder: Path, given: Hearing, layout: Layout, notes: list[Note]) -> Iterator[Entry]:
     unreadable: list[OSError] = []
     files = sorted(_files_under(folder, unreadable))
-    if manifest := next(
-        (path for path in files if path.parent == folder and path.name.lower() == "manifest.csv"), None
-    ):
+    at_top = {path.name.lower(): path for path in files if path.parent == folder}
+    if manifest := at_top.get("manifest.csv"):
         notes.append(Note("noticed", str(folder), f"took the recordings that its {manifest.name} lists"))
         yield from _manifest_entries(manifest, given, layout, notes)
         return

@@ -17,7 +17,8 @@ BINS_A_SEMITONE = 10
 BINS_AN_OCTAVE = 12 * BINS_A_SEMITONE
 PITCH_BINS = round(BINS_AN_OCTAVE * math.log2(HIGHEST_HZ / LOWEST_HZ)) + 1
 LEAST_VOICED_CELLS = 25
-QUARTILES = np.array([0.25, 0.5, 0.75])
+QUARTILES = np.array([0.25, 0.75])
+FARTHEST_SEMITONES = 9  # from the median pitch; beyond lie creak and octave errors
 
 
 @dataclass(slots=True)
@@ -81,13 +82,16 @@ class PitchHistogram:
     def summary(self) -> tuple[float | None, float | None]:
         """The median in Hz, and the spread in semitones.
 
-        The spread is the interquartile range over 1.349: a standard deviation that octave errors
-        do not inflate.
+        The spread is the interquartile range over 1.349, of the pitches near the median: a standard deviation
+        that octave errors do not inflate.
         """
         running = self._counts.cumsum()
         if running[-1] < LEAST_VOICED_CELLS:
             return None, None
-        low, median, high = running.searchsorted(QUARTILES * running[-1]).tolist()
+        median = int(running.searchsorted(0.5 * running[-1]))
+        reach = FARTHEST_SEMITONES * BINS_A_SEMITONE
+        near = self._counts[max(0, median - reach) : median + reach + 1].cumsum()
+        low, high = near.searchsorted(QUARTILES * near[-1]).tolist()
         return round(LOWEST_HZ * 2 ** (median / BINS_AN_OCTAVE), 1), round((high - low) / BINS_A_SEMITONE / 1.349, 2)
 
 

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from madle.audio.grid import Floats
+from madle.listening.measures import FARTHEST_SEMITONES
 from madle.measures.frames import FRAMES_A_SECOND, Frames
 from madle.measures.pitch import track_pitch
 from madle.results.types import Spans
@@ -12,7 +13,6 @@ LEAST_FRAMES = FRAMES_A_SECOND  # under a second says nothing of a voice
 LEAST_VOICED_SHARE = 0.25  # less is a whisper, whose syllables would go uncounted
 KNOCK = 6  # a peak so many times the upper quartile's is no speech
 SOUNDING = 0.45  # of the upper quartile's peak: quieter frames are left out of the harmonics-to-noise ratio
-FARTHEST_SEMITONES = 9  # from the median pitch; beyond lie creak and octave errors
 SYLLABLE_DIP_DB = 4.0
 SMOOTHING = np.array([1, 2, 1], np.float32) / 4
 

@@ -60,11 +60,13 @@ def study(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def scored(study):
-    return invoke(score, study / "list.csv", "--csv", "--jobs", 1)
+    return invoke(score, study / "list.csv", "--csv")
 
 
 def invoke(command, *arguments):
-    return CliRunner().invoke(command, list(map(str, arguments)), catch_exceptions=False)
+    """In this process, unless the arguments say where."""
+    here = () if {"--jobs", "--scheduler"} & set(arguments) else ("--jobs", 1)
+    return CliRunner().invoke(command, list(map(str, arguments + here)), catch_exceptions=False)
 
 
 def rows_of(done):
@@ -149,7 +151,7 @@ def test_every_target_has_its_columns(study, bundled, tmp_path):
 
 
 def test_features_gives_a_row_a_recording_with_unknowns_empty(study, bundled):
-    alone, two = rows_of(invoke(features, study / "a.wav", study / "talk.wav", "--csv", "--embeddings", "--jobs", 1))
+    alone, two = rows_of(invoke(features, study / "a.wav", study / "talk.wav", "--csv", "--embeddings"))
     expected = measure_file(study / "a.wav", bundled)
     assert {name: float(alone[name]) if alone[name] else None for name in DECIMALS} == expected["measures"]
     assert [float(value) for name, value in alone.items() if name.startswith("embedding_")] == expected["embedding"]

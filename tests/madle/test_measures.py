@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.signal import find_peaks, lfilter
 
+from madle.listening.measures import PitchHistogram
 from madle.listening.recording import Speakers
 from madle.measures.frames import FrameMeter
 from madle.measures.names import DECIMALS
@@ -149,6 +150,12 @@ def test_a_glide_and_a_swell_have_their_known_spreads():
     measures = of_sound(vowel(100 * 2**rise) * 10 ** (rise - 1))
     assert measures["pitch_range_semitones"] == pytest.approx(0.8 * 12, abs=0.2)
     assert measures["loudness_variation_db"] == pytest.approx(0.5 * 20 / 1.349, abs=0.2)
+
+
+def test_octave_errors_do_not_widen_the_live_spread():
+    pitches, histogram = 200 * 2 ** (np.linspace(-2, 2, 700) / 12), PitchHistogram()
+    histogram.add([*pitches, *np.full(300, 100)])
+    assert histogram.summary()[1] == pytest.approx(2 / 1.349, abs=0.1)
 
 
 def test_a_knock_on_the_microphone_changes_little():
