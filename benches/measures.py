@@ -73,16 +73,17 @@ def syllables(folder):
 
 
 def turns(folder):
-    """Voices dealt out to real consultations' turns, in rooms with noise, and told apart by a sample."""
-    ours, known = [], []
+    """Voices dealt out to real consultations' turns, in rooms with noise, on one microphone."""
+    pairs = {"interviewer": [], "turns": []}
     for number in range(40):
         talk, _ = interviews.acted(interviews.HELD_OUT, number, seconds=240)
-        audio, sample = write_wav(folder / "talk.wav", talk.audio), write_wav(folder / "sample.wav", talk.sample)
-        features = measure_file(audio, interviewer=sample)
-        if not features["withheld"]:
-            ours.append(features["measures"])
-            known.append(turn_measures(as_heard(talk)))
-    compare_all(ours, known)
+        audio, transcript = write_wav(folder / "talk.wav", talk.audio), folder / "turns.csv"
+        transcript.write_text("start,end,speaker\n" + "".join("{},{},{}\n".format(*turn) for turn in talk.turns))
+        for way, path in (("interviewer", write_wav(folder / "sample.wav", talk.sample)), ("turns", transcript)):
+            pairs[way].append((measure_file(audio, **{way: path})["measures"], turn_measures(as_heard(talk))))
+    for way, own in pairs.items():
+        print(f"With --{way}:")
+        compare_all(*zip(*own, strict=True))
 
 
 def as_heard(talk):
