@@ -64,9 +64,8 @@ def test_score_with_the_pretrained_encoder(benchmark, report, pretrained_file, t
 
 def test_features_beside_praat(benchmark, report, tmp_path, monkeypatch):
     """Ours include reading the file and finding the speech, which Praat is given."""
-    path = write_wav(
-        tmp_path / "a.wav", np.concatenate([voice(row["speaker"])[: 15 * RATE] for row in control("test")[:8]])
-    )
+    voices = [voice(row["speaker"])[: 15 * RATE] for row in control("test")[:8]]
+    path = write_wav(tmp_path / "a.wav", np.concatenate(voices))
     samples = load_file(path)
     speech = heard(samples).ending.speech
 
@@ -77,11 +76,8 @@ def test_features_beside_praat(benchmark, report, tmp_path, monkeypatch):
 
     ours = benchmark.pedantic(lambda: min(cpu_seconds(measure_file, path, solo=True) for _ in range(5)), rounds=1)
     theirs = cpu_seconds(praat.praat_measures, samples, speech)
-    report(
-        "`madle features` against Praat",
-        f"{theirs / ours:.1f} times as fast, {120 / ours:.0f} times real time",
-        "2 times",
-    )
+    figure = f"{theirs / ours:.1f} times as fast, and {len(samples) / RATE / ours:.0f} times real time"
+    report("`madle features` against Praat", figure, "2 times")
     monkeypatch.setattr(praat, "smoothed_prominence", lambda sound: None)
     theirs = cpu_seconds(praat.praat_measures, samples, speech)
     report("The same, if Praat alone skips its dearest measure, CPPS", f"{theirs / ours:.1f} times as fast")
