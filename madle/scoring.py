@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+import torch
+
 from madle.audio.channels import Channels
 from madle.audio.container import read_file
 from madle.audio.grid import Floats, FrontEndConfig
@@ -16,6 +18,7 @@ from madle.results.recording import score_updates
 from madle.results.types import Result
 from madle.speakers.marks import Person
 from madle.speakers.rttm import joined_turns
+from madle.support.device import CPU
 
 
 def score_file(
@@ -64,13 +67,14 @@ def hear_file(
     front_end: FrontEndConfig,
     notes: list[str],
     tap: Callable[[Iterator[Floats]], Iterator[Floats]] = iter,
+    device: torch.device = CPU,
 ) -> Iterator[Update]:
     """The audio goes through `tap` on its way to the front end."""
     name, channels = Path(path).name, Channels(channel)
     if path != "-":  # which can be read only once
         speakers = with_first_found(speakers, lambda: read_file(path, channel, track), name, notes)
     chunks = tap(read_file(path, channel, track, notes, channels.add))
-    return hear_recording(chunks, name, speakers, front_end, notes, channels)
+    return hear_recording(chunks, name, speakers, front_end, notes, channels, device)
 
 
 def find_turns(

@@ -14,10 +14,13 @@ from madle.errors import MadleError
 from madle.results.types import Final, Ready, Result
 
 if TYPE_CHECKING:
+    import torch
+
     from madle.audio.pcm import Channel
     from madle.checkpoint import Checkpoint
     from madle.listening.recording import Speakers
     from madle.measures.recording import Features
+    from madle.results.recording import Extract
 
 About = TypeVar("About")
 Outcome = TypeVar("Outcome")
@@ -86,10 +89,12 @@ class Scored(NamedTuple):
 @dataclass(frozen=True)
 class Scoring(Task[Ready, Scored]):
     history: bool = False
+    compute: str = "cpu"
 
     def _about(self) -> Ready:
         from madle.results.messages import ready
 
+        _extraction(self.model, self.run, self.compute)
         return ready(_checkpoint(self.model, self.run))
 
     def _hear(self, path: str, channel: "Channel", track: int | None, speakers: "Speakers") -> Scored:
@@ -97,9 +102,10 @@ class Scoring(Task[Ready, Scored]):
         from madle.scoring import hear_file
 
         model = _checkpoint(self.model, self.run)
+        device, extract = _extraction(self.model, self.run, self.compute)
         notes: list[str] = []
-        updates = hear_file(path, channel, track, speakers, model.front_end, notes)
-        *earlier, final = score_updates(updates, model, self.history)
+        updates = hear_file(path, channel, track, speakers, model.front_end, notes, device=device)
+        *earlier, final = score_updates(updates, model, self.history, extract)
         assert final["type"] == "final"
         final["notes"] = notes
         return Scored(earlier, final)
@@ -126,3 +132,11 @@ def _checkpoint(path: Path | None, run: UUID) -> "Checkpoint":
     from madle.checkpoint import Checkpoint
 
     return Checkpoint.load(path)
+
+
+@lru_cache(1)
+def _extraction(path: Path | None, run: UUID, compute: str) -> tuple["torch.device", "Extract"]:
+    from madle.support.device import choose_device
+
+    device = choose_device(compute)
+    return device, _checkpoint(path, run).extractor.on(device)

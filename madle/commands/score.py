@@ -29,6 +29,12 @@ COLUMNS = (
 
 @click.command()
 @cohort_options
+@click.option(
+    "--compute",
+    type=click.Choice(["auto", "cpu", "cuda"]),
+    default="cpu",
+    help="auto takes a GPU that passes a check. Unless this is cpu, --jobs is 1 by default.",
+)
 @shell.report_option
 @shell.label_option
 @shell.force_option
@@ -39,6 +45,7 @@ def score(
     as_csv: bool,
     jobs: int | None,
     scheduler: str | None,
+    compute: str,
     report: Path | None,
     label: str | None,
     force: bool,
@@ -62,7 +69,10 @@ def score(
     from madle.cohort.tasks import Scoring
     from madle.cohort.workers import choose_workers
 
-    with choose_workers(Scoring(model, voice_model, history=bool(report)), hearings, jobs, scheduler) as workers:
+    if compute != "cpu":
+        jobs = jobs or 1  # each worker would take its own part of the GPU's memory
+    task = Scoring(model, voice_model, history=bool(report), compute=compute)
+    with choose_workers(task, hearings, jobs, scheduler) as workers:
         ready = workers.start()
         targets = ready["model"]["targets"]
         if as_csv:

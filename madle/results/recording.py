@@ -1,6 +1,6 @@
 """A whole recording's updates to its messages, with one pass of the model."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import torch
 from torch import Tensor
@@ -12,12 +12,20 @@ from madle.model.reading import read
 from madle.results.narrator import Narrator
 from madle.results.types import Result
 
+Extract = Callable[[Sequence[Segment]], Tensor]
+
 BATCH_SEGMENTS = 32
 
 
 @torch.inference_mode()
-def score_updates(updates: Iterable[Update], model: Checkpoint, history: bool = False) -> list[Result]:
-    """Just `final`, or with `history` all that a stream would get. No audio is kept."""
+def score_updates(
+    updates: Iterable[Update], model: Checkpoint, history: bool = False, extract: Extract | None = None
+) -> list[Result]:
+    """Just `final`, or with `history` all that a stream would get. No audio is kept.
+
+    `extract` may give the encoder's features from a GPU. The rest of the pass is cheap on the CPU.
+    """
+    extract = extract or model.extractor.features
     kept: list[Update] = []
     waiting: list[Segment] = []
     embeddings: list[Tensor] = []
@@ -29,7 +37,7 @@ def score_updates(updates: Iterable[Update], model: Checkpoint, history: bool = 
         elif history or update.ending:
             kept.append(update)
         if len(waiting) == BATCH_SEGMENTS or (update.ending and waiting):
-            features = model.extractor.features(waiting)
+            features = extract(waiting).cpu()
             embeddings.append(model.network.encoder(features))
             summaries.append(model.network.encoder.summary(features))
             waiting.clear()

@@ -159,6 +159,13 @@ def test_features_gives_a_row_a_recording_with_unknowns_empty(study, bundled):
     assert "response_latency_seconds     unknown" in invoke(features, study / "a.wav").stdout
 
 
+def test_a_missing_gpu_is_one_error_and_auto_takes_the_cpu(study, monkeypatch):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    with pytest.raises(MadleError, match="--compute cpu"):
+        invoke(score, study / "list.csv", "--compute", "cuda")
+    assert invoke(score, study / "a.wav", "--compute", "auto").stdout == invoke(score, study / "a.wav").stdout
+
+
 def test_a_report_may_not_replace_a_file_that_the_manifest_lists(study):
     (study / "one.csv").write_text("path\na.wav\n")
     with pytest.raises(MadleError, match="is an input"):
