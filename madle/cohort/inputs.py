@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from madle.corpora.columns import Layout
-from madle.corpora.manifest import Manifest, open_manifest
+from madle.corpora.manifest import Manifest, manifest_in, open_manifest
 from madle.corpora.records import First, Note, Recording
 from madle.corpora.tables import Row
 from madle.errors import MadleError
@@ -91,14 +91,13 @@ def remembered_headings(model: Path | None) -> dict[str, str]:
 
 
 def _folder_entries(folder: Path, given: Hearing, layout: Layout, notes: list[Note]) -> Iterator[Entry]:
-    unreadable: list[OSError] = []
-    files = sorted(_files_under(folder, unreadable))
-    at_top = {path.name.lower(): path for path in files if path.parent == folder}
-    if manifest := at_top.get("manifest.csv"):
+    if manifest := manifest_in(folder):
         notes.append(Note("noticed", str(folder), f"took the recordings that its {manifest.name} lists"))
         yield from _manifest_entries(manifest, given, layout, notes)
         return
 
+    unreadable: list[OSError] = []
+    files = sorted(_files_under(folder, unreadable))
     sample = given.interviewer and os.path.realpath(given.interviewer)
     recordings = [path for path in files if path.suffix.lower() in RECORDINGS and os.path.realpath(path) != sample]
     if others := {path.suffix.lower() or path.name for path in files if path.suffix.lower() not in RECORDINGS}:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from madle.checkpoint import Checkpoint
     from madle.listening.recording import Speakers
     from madle.measures.recording import Features
-    from madle.results.recording import Extract
+    from madle.model.extracting import Extract
 
 About = TypeVar("About")
 Outcome = TypeVar("Outcome")

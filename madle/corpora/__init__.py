@@ -5,7 +5,7 @@ from pathlib import Path
 from madle.corpora.columns import Layout
 from madle.corpora.daic import read_daic
 from madle.corpora.eatd import read_eatd
-from madle.corpora.manifest import read_manifest
+from madle.corpora.manifest import manifest_in, read_manifest
 from madle.corpora.records import Corpus, Folder, Note
 from madle.errors import MadleError
 from madle.support.files import check_inputs
@@ -29,8 +29,8 @@ def _read(path: Path, layout: Layout) -> Corpus:
     if path.is_file():
         return read_manifest(path, layout)
     folder = Folder(path)
-    if manifests := sorted(file for file in path.iterdir() if file.name.lower() in ("manifest.csv", "manifest.xlsx")):
-        return read_manifest(manifests[0], layout)
+    if manifest := manifest_in(path):
+        return read_manifest(manifest, layout)
     if corpus := read_daic(folder, layout) or read_eatd(folder, layout):
         return corpus
     raise MadleError(

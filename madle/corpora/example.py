@@ -12,6 +12,7 @@ import numpy as np
 from madle.audio.grid import MEL_BANDS, MIN_SPEECH_SECONDS, Floats
 from madle.corpora.records import Recording
 from madle.evidence.outcome import AS_RECORDED
+from madle.model.extracting import with_features
 from madle.support.cache import read_entry, write_entry
 from madle.support.files import replacing
 
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     from madle.listening.listener import Update
     from madle.model.encoders.base import Extractor
 
-BATCH_SEGMENTS = 32
 
 
 @dataclass(frozen=True)
@@ -102,21 +102,18 @@ def labelled(examples: Iterable[Example], target: int) -> tuple[list[Example], l
 
 def write_features(updates: Iterable["Update"], extractor: "Extractor", segment_seconds: int, file: Path) -> Facts:
     """The facts are not yet saved."""
-    waiting = []
     segments = checksum = 0
     moments = np.zeros((2, MEL_BANDS))
     with replacing(file) as temporary, temporary.open("wb") as output:
-        for update in updates:
+        for update, features in with_features(updates, extractor.features):
             if update.segment:
-                waiting.append(update.segment)
                 mel = update.segment.log_mel()
                 moments += mel.mean(0), np.square(mel).mean(0)
                 segments += 1
-            if len(waiting) == BATCH_SEGMENTS or (update.ending and waiting):
-                stored = extractor.features(waiting).numpy().astype(extractor.stored_as).tobytes()
+            if features is not None:
+                stored = features.numpy().astype(extractor.stored_as).tobytes()
                 output.write(stored)
                 checksum = zlib.crc32(stored, checksum)
-                waiting.clear()
     assert update.ending is not None
     mean, square = moments / max(1, segments)
     return Facts(

@@ -49,6 +49,11 @@ class Manifest:
         )
 
 
+def manifest_in(folder: Path) -> Path | None:
+    found = (file for file in folder.glob("*") if file.name.lower() in ("manifest.csv", "manifest.xlsx"))
+    return min(found, default=None)
+
+
 def open_manifest(path: Path, layout: Layout) -> Manifest:
     table = _table(path, layout)
 

@@ -9,7 +9,7 @@ from madle.audio.pcm import Channel
 from madle.checkpoint import Checkpoint
 from madle.listening.listener import Update
 from madle.listening.recording import Speakers
-from madle.measures.embedding import Pooling
+from madle.measures.embedding import pooled
 from madle.measures.frames import FrameMeter, Frames
 from madle.measures.names import DECIMALS
 from madle.measures.sound import sound_measures
@@ -41,16 +41,15 @@ def measure(
     path: str | Path, channel: Channel, track: int | None, speakers: Speakers, model: Checkpoint | None
 ) -> Features:
     meter = FrameMeter()
-    pooling = Pooling(model) if model else None
     notes: list[str] = []
     front_end = model.front_end if model else FrontEndConfig()
     updates = hear_file(path, channel, track, speakers, front_end, notes, meter.passing)
-    last = deque(pooling.passing(updates) if pooling else updates, maxlen=1)[0]
+    last, embedding = pooled(updates, model) if model else (deque(updates, maxlen=1)[0], None)
     found = {} if last.withheld else _measures(last, meter.frames())
     return Features(
         audio_seconds=last.audio_seconds,
         measures={name: _rounded(found.get(name), decimals) for name, decimals in DECIMALS.items()},
-        embedding=pooling.mean() if pooling and not last.withheld else None,
+        embedding=None if last.withheld else embedding,
         quality=last.quality,
         withheld=last.withheld,
         reason=_reason(last),

@@ -1,20 +1,16 @@
 """A whole recording's updates to its messages, with one pass of the model."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 
 import torch
 from torch import Tensor
 
 from madle.checkpoint import Checkpoint
 from madle.listening.listener import Update
-from madle.listening.segments import Segment
+from madle.model.extracting import Extract, with_features
 from madle.model.reading import read
 from madle.results.narrator import Narrator
 from madle.results.types import Result
-
-Extract = Callable[[Sequence[Segment]], Tensor]
-
-BATCH_SEGMENTS = 32
 
 
 @torch.inference_mode()
@@ -25,22 +21,17 @@ def score_updates(
 
     `extract` may give the encoder's features from a GPU. The rest of the pass is cheap on the CPU.
     """
-    extract = extract or model.extractor.features
     kept: list[Update] = []
-    waiting: list[Segment] = []
     embeddings: list[Tensor] = []
     summaries: list[Tensor] = []
-    for update in updates:
+    for update, features in with_features(updates, extract or model.extractor.features):
         if update.segment:
-            waiting.append(update.segment)
             kept.append(update._replace(segment=update.segment.without_audio()))
         elif history or update.ending:
             kept.append(update)
-        if len(waiting) == BATCH_SEGMENTS or (update.ending and waiting):
-            features = extract(waiting).cpu()
+        if features is not None:
             embeddings.append(model.network.encoder(features))
             summaries.append(model.network.encoder.summary(features))
-            waiting.clear()
 
     count = sum(map(len, embeddings))
     wanted = range(1, count + 1) if history and model.network.config.causal else [count]
