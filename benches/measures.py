@@ -7,6 +7,7 @@ import csv
 import sys
 import tempfile
 import time
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -80,19 +81,22 @@ def turns(folder):
         audio, transcript = write_wav(folder / "talk.wav", talk.audio), folder / "turns.csv"
         transcript.write_text("start,end,speaker\n" + "".join("{},{},{}\n".format(*turn) for turn in talk.turns))
         for way, path in (("interviewer", write_wav(folder / "sample.wav", talk.sample)), ("turns", transcript)):
-            pairs[way].append((measure_file(audio, **{way: path})["measures"], turn_measures(as_heard(talk))))
+            pairs[way].append((measure_file(audio, **{way: path})["measures"], turn_measures(as_heard(talk.turns))))
     for way, own in pairs.items():
         print(f"With --{way}:")
         compare_all(*zip(*own, strict=True))
 
 
-def as_heard(talk):
-    """The true turns. Where two overlap, the later has the floor."""
-    starts = [start for start, _, _ in talk.turns[1:]] + [np.inf]
-    return [
-        Speech(start, min(end, following), who == "participant")
-        for (start, end, who), following in zip(talk.turns, starts, strict=True)
-    ]
+def as_heard(turns):
+    """The true turns. While two overlap, the later has the floor."""
+    speeches = []
+    for start, end in pairwise(sorted({edge for turn in turns for edge in turn[:2]})):
+        if speaking := [who for first, last, who in turns if first <= start and end <= last]:
+            own = Speech(start, end, speaking[-1] == "participant")
+            if speeches and (speeches[-1].end, speeches[-1].is_participant) == (start, own.is_participant):
+                own = own._replace(start=speeches.pop().start)
+            speeches.append(own)
+    return speeches
 
 
 def compare_all(ours, theirs):

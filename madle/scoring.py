@@ -74,7 +74,7 @@ def hear_file(
     if path != "-":  # which can be read only once
         speakers = with_first_found(speakers, lambda: read_file(path, channel, track), name, notes)
     chunks = tap(read_file(path, channel, track, notes, channels.add))
-    return hear_recording(chunks, name, speakers, front_end, notes, channels)
+    return hear_recording(chunks, name, speakers, front_end, notes, channels, device)
 
 
 def find_turns(

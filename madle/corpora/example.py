@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from madle.model.encoders.base import Extractor
 
 
-
 @dataclass(frozen=True)
 class Facts:
     """What is stored beside the features."""
