@@ -24,7 +24,7 @@ def write_json(entry: Entry, line: Line) -> None:
 
 
 def text_writer(describe: Callable[[Line], str]) -> Writer:
-    return lambda entry, line: click.echo(f"{entry.path}: {describe(line)}")
+    return lambda entry, line: click.echo(_valid(f"{entry.path}: {describe(line)}"))
 
 
 def csv_writer(columns: Sequence[str], cells_of: Callable[[Line], Line], entries: Iterable[Entry]) -> Writer:
@@ -34,7 +34,7 @@ def csv_writer(columns: Sequence[str], cells_of: Callable[[Line], Line], entries
     table.writerow(map(as_cell, [*columns, *carried.values()]))
 
     def write(entry: Entry, line: Line) -> None:
-        cells = {**line, **cells_of(line), "path": entry.path}
+        cells = {**line, **cells_of(line), "path": _valid(entry.path)}
         cells |= {"quality": " ".join(line.get("quality", ())), "notes": " | ".join(line.get("notes", ()))}
         ours = [as_cell(cells.get(name)) for name in columns]
         table.writerow(ours + [_carried_cell(entry.columns.get(heading, "")) for heading in carried])
@@ -55,6 +55,11 @@ def carried_names(ours: Iterable[str], headings: Iterable[str]) -> Mapping[str, 
         taken.add(name.casefold())
         names[heading] = name
     return names
+
+
+def _valid(text: str) -> str:
+    """A file's name may hold bytes that are no text, and printing those would end the whole run."""
+    return text.encode(errors="backslashreplace").decode()
 
 
 def _carried_cell(text: str) -> Any:

@@ -6,7 +6,7 @@ All three give their outcomes in the order of the recordings.
 import os
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -108,12 +108,15 @@ class Cluster(Here[About, Outcome]):
         return about  # type: ignore[no-any-return]
 
     def outcomes(self, hearings: Iterable[Hearing]) -> Iterator[Outcome | MadleError]:
+        from distributed.client import ClosedClientError
+
         futures = (self._client.submit(self._task.__call__, own.absolute(), pure=False) for own in hearings)
-        return map(self._result, ahead(futures, AHEAD_ON_CLUSTER))
+        try:
+            yield from map(self._result, ahead(futures, AHEAD_ON_CLUSTER))
+        except ClosedClientError:
+            raise self._lost() from None
 
     def _result(self, future: Any) -> Any:
-        from concurrent.futures import CancelledError
-
         from distributed import KilledWorker
 
         try:
@@ -121,7 +124,10 @@ class Cluster(Here[About, Outcome]):
         except KilledWorker:
             return MadleError(KILLED, "internal")
         except CancelledError:
-            raise MadleError(f"lost the Dask scheduler at {self._address}; the rows so far are complete") from None
+            raise self._lost() from None
+
+    def _lost(self) -> MadleError:
+        return MadleError(f"lost the Dask scheduler at {self._address}; the rows so far are complete")
 
 
 def choose_workers(

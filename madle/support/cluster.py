@@ -1,5 +1,6 @@
 """The way to a Dask cluster, which is an optional extra."""
 
+import logging
 import sys
 from typing import TYPE_CHECKING
 
@@ -16,6 +17,7 @@ def connect(address: str) -> "Client":
         from distributed import Client
     except ImportError:
         raise MadleError("--scheduler needs Dask; install madle's cluster extra") from None
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # it logs a traceback for what we report
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError):

@@ -136,6 +136,14 @@ def test_a_folder_gives_its_recordings_in_order_or_its_manifests(study, tmp_path
     assert [line["columns"] for line in lines_of(invoke(score, tmp_path, "--json"))] == [{"site": "north"}]
 
 
+@pytest.mark.parametrize("form", [[], ["--csv"]])
+def test_a_name_that_is_no_text_stops_nothing(form, study, tmp_path):
+    os.link(study / "a.wav", tmp_path / os.fsdecode(b"Jos\xe9.wav"))
+    done = invoke(score, tmp_path, *form)
+    assert done.exit_code == 0
+    assert "Jos" in done.stdout
+
+
 def test_every_target_has_its_columns(study, bundled, tmp_path):
     scales = [PHQ9, Scale("quality", "quality", 0, 100, {})]
     network = Network(bundled.network.config, bundled.extractor.width, targets=2).eval()
