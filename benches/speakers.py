@@ -1,12 +1,15 @@
 """How well two people are told apart: python -m benches.speakers [--count N] [--voice-model FILE]
 
-No voice here was used to train the encoder or to choose a threshold. With --manifest FILE, it instead
-writes the manifest that `madle train-voices` made the bundled encoder from.
+No voice here was used to train the encoder or to choose a threshold. With --alone FILE..., it instead counts
+false alarms in pieces of long recordings of one voice. With --manifest FILE, it writes the manifest that
+`madle train-voices` made the bundled encoder from.
 """
 
 import argparse
 import csv
 import time
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -21,11 +24,14 @@ from madle.listening.detector import SPEECH_ON
 from madle.listening.pipeline import BATCH_BLOCKS, shared_analyser
 from madle.speakers.rttm import joined_turns
 from madle.training.tables import markdown
-from tests.interviews import HELD_OUT, acted, actor, alone, conversations, heard, kept_and_leaked, tally
+from tests.interviews import HELD_OUT, acted, actor, alone, conversations, heard, interview, kept_and_leaked, tally
 from tests.real import data
 from tests.speech import RATE
 
 TABLES = ("control/manifest.csv", "eatd/manifest.csv", "studio/voices.csv")
+SPEAKER_FLAGS = {"multiple_voices", "unclear_speakers"}
+FLAG_HEADER = ["Case", "Number withheld", "Flagged"]
+FIRST_SEED = 1000  # lower ones serve the tests
 # Speakers of the train splits whom the encoder leaves out, so that thresholds can be chosen on them.
 FOR_THRESHOLDS = [
     *(f"s{number:04}" for number in (36, 594, 1027, 1309, 2022, 2129, 2242, 2402, 2799, 8002, 9609, 9616, 9630, 9646)),
@@ -125,42 +131,87 @@ def method_rows(name, talks, voice_model):
     yield method_row(f"{name}, two means", talks, answers=[two_means(talk, voice_model) for talk in talks])
 
 
-def refusal_rows(interviews, voice_model):
-    def row(name, cases):
-        withheld = [bool(heard(*case, voice_model=voice_model).withheld) for case in cases]
-        return [name, f"{sum(withheld)} of {len(withheld)} ({np.mean(withheld):.1%})"]
-
-    yield row("Two unmarked voices", ((talk.audio,) for talk, _ in interviews))
-    yield row("A stranger's sample", ((talk.audio, stranger) for talk, stranger in interviews))
-    yield row("One voice: test speakers", ((load_file(path),) for path, _ in recordings("test")))
-    random = np.random.default_rng(0)
-    moody = (alone(actor(name, "participant", random), number) for number, name in enumerate(HELD_OUT * 2))
-    yield row("One voice: an actor in six moods", ((audio,) for audio in moody))
+def flag_row(name, updates):
+    """How many recordings lose their number, and how many get a flag about speakers, and so no severity."""
+    verdicts = [(update.withheld is not None, not SPEAKER_FLAGS.isdisjoint(update.quality)) for update in updates]
+    return [name, *(f"{sum(own)} of {len(own)} ({np.mean(own):.1%})" for own in zip(*verdicts, strict=True))]
 
 
-def cost_rows(talks, voice_model):
-    for name, first in (("Watching for a second voice", None), ("Separating two voices", "interviewer")):
+def unseen_interviews(prefix, count):
+    """Between test speakers of one corpus, each with at least 40 s. Each brings their own microphone's sound."""
+    voices = [load_file(path) for path, speaker in recordings("test") if speaker.startswith(prefix)]
+    voices, random = [voice for voice in voices if len(voice) >= 40 * RATE], np.random.default_rng(0)
+    for number in range(FIRST_SEED, FIRST_SEED + count):
+        yield interview(*(voices[index] for index in random.choice(len(voices), 2, replace=False)), number)
+
+
+def announced(voices, seconds):
+    """Each voice, with so many seconds of the next one's in its middle."""
+    for voice, other in pairwise(voices):
+        yield np.insert(voice, len(voice) // 2, other[: seconds * RATE] * (voice.std() / other.std()))
+
+
+def two_voice_rows(interviews, hear):
+    yield flag_row("Two unmarked voices: actors", (hear(talk.audio) for talk, _ in interviews))
+    for corpus, prefix in (("speechocean762", "s"), ("EATD", "v")):
+        talks = unseen_interviews(prefix, len(interviews) // 2)
+        yield flag_row(f"Two unmarked voices: {corpus}", (hear(talk.audio) for talk in talks))
+    real = [talk for _, talk in conversations()][::2]
+    yield flag_row("Two unmarked voices: real clips", (hear(talk.audio) for talk in real))
+    yield flag_row("Two actors under `--solo`", (hear(talk.audio, solo=True) for talk, _ in interviews))
+    yield flag_row("A stranger's sample", (hear(talk.audio, stranger) for talk, stranger in interviews))
+
+
+def one_voice_rows(hear):
+    voices = [load_file(path) for path, _ in recordings("test")]
+    yield flag_row("One voice: test speakers", map(hear, voices))
+    yield flag_row("The same under `--solo`", (hear(voice, solo=True) for voice in voices))
+    yield flag_row("The same, repeated for 10 minutes", (hear(np.resize(voice, 600 * RATE)) for voice in voices))
+    random = np.random.default_rng(FIRST_SEED)
+    moody = (alone(actor(name, "participant", random), number) for number, name in enumerate(HELD_OUT * 3))
+    yield flag_row("One voice: an actor in six moods", map(hear, moody))
+    for seconds in (12, 20):
+        cases = announced([voice for voice in voices if len(voice) >= 60 * RATE][:41], seconds)
+        yield flag_row(f"{seconds} s of another voice under `--solo`", (hear(audio, solo=True) for audio in cases))
+
+
+def length_rows(paths, hear):
+    voices = [load_file(path) for path in paths]
+    for minutes in (1, 2, 5, 10):
+        size = 60 * minutes * RATE
+        pieces = (voice[end - size : end] for voice in voices for end in range(size, len(voice), size))
+        yield flag_row(f"One voice for {minutes} min", map(hear, pieces))
+
+
+def cost_rows(talks, hear):
+    for name, told in (("Marked", {"solo": True}), ("Unmarked", {}), ("Separated", {"first": "interviewer"})):
         began = time.process_time()
-        seconds = sum(heard(talk.audio, first=first, voice_model=voice_model).audio_seconds for talk in talks)
+        seconds = sum(hear(talk.audio, **told).audio_seconds for talk in talks)
         yield [name, f"{1000 * (time.process_time() - began) / seconds:.2f}"]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--count", type=int, default=40)
+    parser.add_argument("--count", type=int, default=80)
     parser.add_argument("--voice-model")
+    parser.add_argument("--alone", type=Path, nargs="+")
     parser.add_argument("--manifest", type=Path)
     given = parser.parse_args()
     if given.manifest:
         return write_training_manifest(given.manifest)
+    hear = partial(heard, voice_model=given.voice_model)
+    if given.alone:
+        return print(markdown([FLAG_HEADER, *length_rows(given.alone, hear)]))
 
-    interviews = [acted(HELD_OUT, number) for number in range(given.count)]
+    # The cast is rotated, or each actor would always ask from the same seat.
+    numbers = range(FIRST_SEED, FIRST_SEED + given.count)
+    interviews = [acted(np.roll(HELD_OUT, number // len(HELD_OUT)).tolist(), number) for number in numbers]
     talks, real = [talk for talk, _ in interviews], [talk for _, talk in conversations()]
     rows = [*method_rows("Interviews", talks, given.voice_model), *method_rows("Real", real, given.voice_model)]
     header = ["", "Kept", "Leaked", "Error rate (confusion)", "Got a number", "Withheld", "From a bad split"]
     print(markdown([header, *rows]), flush=True)
-    print(markdown([["Case", "Number withheld"], *refusal_rows(interviews, given.voice_model)]))
-    print(markdown([["Front end", "ms of CPU a second"], *cost_rows(talks[:8], given.voice_model)]))
+    print(markdown([FLAG_HEADER, *two_voice_rows(interviews, hear), *one_voice_rows(hear)]))
+    print(markdown([["Front end", "ms of CPU a second"], *cost_rows(talks[:8], hear)]))
 
 
 if __name__ == "__main__":

@@ -160,10 +160,11 @@ def conversations():
             yield f"{clip}, {interviewer} asks", Interview(sample, _sound(f"meetings/{clip}.flac"), roles)
 
 
-def heard(audio, sample=None, first=None, voice_model=None):
-    """The front end's last update. With neither a sample of the interviewer nor `first`, the speech is unmarked."""
+def heard(audio, sample=None, first=None, voice_model=None, solo=False):
+    """The front end's last update. With no sample of the interviewer, `first` or `solo`, the speech is unmarked."""
     lead = as_lead(np.zeros(0, np.float32) if sample is None else sample)
-    marks = Marks([] if sample is None else [(0, "interviewer"), (len(lead) / RATE, "auto")], first)
+    unsampled = [(0, "participant")] if solo else []
+    marks = Marks(unsampled if sample is None else [(0, "interviewer"), (len(lead) / RATE, "auto")], first)
     listener = Listener(FrontEndConfig(), marks, len(lead) // BLOCK)
     return deque(listen([lead, audio], listener, shared_analyser(voice_model)), maxlen=1)[0]
 

@@ -22,6 +22,7 @@ SHRINKAGE = 1.5  # of the covariance towards a sphere
 GAIN, MOST_EVIDENCE = 1.2, 5.0
 CERTAIN = 20.0  # log odds
 SLOW_BLOCKS = 6  # on either side: turns outlast this, and most changes within one voice do not
+NEARBY = 24  # blocks on either side: too few for a voice to drift far
 MINOR_SHARE = 0.15  # of the blocks, with which someone who has said little starts
 TRIAL_ROUNDS, ROUNDS = 2, 3
 
@@ -70,6 +71,17 @@ class Split(NamedTuple):
         return Split(np.full_like(self.chance, side > 0), evidence, 0.0, constant)
 
 
+class Fits(NamedTuple):
+    """S splits of N blocks in the making. A block's evidence is its score's distance from `middle`, times `slope`."""
+
+    chance: Floats  # [S, N]
+    evidence: Floats  # [S, N]
+    separation: Floats  # [S]
+    sides: Floats  # [2, S, N]: the groups that gave the scores
+    slope: Floats  # [S]
+    middle: Floats  # [S]
+
+
 def after_switch(odds: float, switch: float) -> float:
     """Odds (not their logarithm) after one chance of a change of speaker."""
     return (odds + switch * (1 - odds)) / (1 + switch * (odds - 1))
@@ -92,7 +104,7 @@ def _smoothed(evidence: Floats, switches: Sequence[float]) -> Floats:
     return both / (1 + both)
 
 
-@lru_cache(2)
+@lru_cache(6)
 def _within(reach: int, size: int) -> Floats:
     places = np.arange(size)
     return (abs(places[:, None] - places) <= reach).astype(np.float32)
@@ -111,14 +123,12 @@ class Talk:
         self._switches = [block.switch for block in blocks]
         self.weights = np.array([block.weight for block in blocks], np.float32)
         self.known = np.array([block.known for block in blocks], np.float32)
-        count, width = self._directions.shape
+        count = len(blocks)
         self._apart = 1 - _near(count, NEIGHBOURS)
 
         self._mean = self.weights @ self._directions / self.weights.sum()
         self._centred = self._directions - self._mean
-        covariance = (self._centred.T * self.weights) @ self._centred / count
-        sphere = SHRINKAGE * covariance.trace() * (1 / width + 1 / count) + 1e-6
-        self._whitened = self._centred @ np.linalg.inv(covariance + sphere * np.eye(width, dtype=np.float32))
+        self._whitened = _whitened(self._centred, self.weights / count)
         self._kernel = (self._whitened @ self._centred.T) * self._apart
 
     def split(self, leader: Floats) -> Split:
@@ -134,8 +144,9 @@ class Talk:
         for likeness, share in ((like_leader, MINOR_SHARE), (like_leader, 0.5), (like_all, MINOR_SHARE)):
             start = likeness > np.sort(likeness)[int(share * len(likeness))]
             starts.append(start if leader @ start >= leader @ ~start else ~start)
-        trials = [self._refined(start, TRIAL_ROUNDS) for start in starts]
-        return self._refined(max(trials, key=self._explained).chance, ROUNDS)
+        trials = self._refined(np.array(starts), TRIAL_ROUNDS)
+        best = self._refined(trials.chance[[self._explained(trials).argmax()]], ROUNDS)
+        return Split(best.chance[0], best.evidence[0], float(best.separation[0]), self._discriminant(best))
 
     def likeness(self, one: Floats, other: Floats) -> float:
         """The cosine between two groups' true means: near 1 for one voice, however few the blocks."""
@@ -146,6 +157,15 @@ class Talk:
         means = products / (groups @ self._apart @ groups.T + 1e-6)
         return float(means[0, 1] / math.sqrt(max(means[0, 0] * means[1, 1], 1e-4)))
 
+    def contrast(self, one: Floats, other: Floats) -> float:
+        """How much more alike nearby blocks are within a group than across the two, as a share of all variance."""
+        groups = np.array([one, other])
+        nearby = _near(len(one), NEARBY) * self._apart
+        products = self._centred @ self._centred.T
+        sums, pairs = groups @ (products * nearby) @ groups.T, groups @ nearby @ groups.T
+        within, across = sums.trace() / (pairs.trace() + 1e-6), sums[0, 1] / (pairs[0, 1] + 1)
+        return float((within - across) / (self.weights @ products.diagonal() / self.weights.sum() + 1e-9))
+
     def sides(self, split: Split) -> tuple[Floats, Floats]:
         first = self.weights * (split.chance > 0.5)
         return first, self.weights - first
@@ -154,28 +174,44 @@ class Talk:
         """How much the sides sound like two people: their voices differ, and single blocks show it."""
         return (1 - self.likeness(*self.sides(split))) * split.separation**2
 
-    def _explained(self, split: Split) -> float:
+    def _explained(self, fits: Fits) -> Floats:
         """The variance between the sides, over that within them."""
-        share = float(split.chance @ self.weights / self.weights.sum())
-        return split.separation**2 * share * (1 - share)
+        share = fits.chance @ self.weights / self.weights.sum()
+        explained: Floats = fits.separation**2 * share * (1 - share)
+        return explained
 
-    def _refined(self, start: np.typing.ArrayLike, rounds: int) -> Split:
-        weights, chance = self.weights, np.where(self.known, self.known > 0, start).astype(np.float32)
+    def _refined(self, starts: np.typing.ArrayLike, rounds: int) -> Fits:
+        """Each of the starts [S, N] by itself. With so few blocks, S cost hardly more than one."""
+        weights, chance = self.weights, np.where(self.known, self.known > 0, starts).astype(np.float32)
         for _ in range(rounds):
             sides = np.array([chance, 1 - chance]) * weights + 1e-4
             nearness = (sides @ self._kernel) / (sides @ self._apart + 1)
             scores = nearness[0] - nearness[1]
-            means = sides @ scores / sides.sum(1)
-            variance = (sides * weights * (scores - means[:, None]) ** 2).sum() / weights.sum() + 1e-9
-            gap, middle = max(means[0] - means[1], 1e-6), means.mean()
+            means = (sides * scores).sum(2, keepdims=True) / sides.sum(2, keepdims=True)
+            variance = (sides * (scores - means) ** 2).sum(0) @ weights[:, None] / weights.sum() + 1e-9
+            gap, middle = np.maximum(means[0] - means[1], 1e-6), (means[0] + means[1]) / 2
             slope = GAIN * gap / variance
-            evidence = np.clip(weights * slope * (scores - middle), -MOST_EVIDENCE, MOST_EVIDENCE)
-            chance = _smoothed(evidence + CERTAIN * self.known, self._switches)
+            evidence = (weights * slope * (scores - middle)).clip(-MOST_EVIDENCE, MOST_EVIDENCE)
+            chance = np.array([_smoothed(own, self._switches) for own in evidence + CERTAIN * self.known])
+        return Fits(chance, evidence, (gap / np.sqrt(variance))[:, 0], sides, slope[:, 0], middle[:, 0])
 
+    def _discriminant(self, fits: Fits) -> Discriminant:
+        """Of the first fit."""
+        sides, slope = fits.sides[:, 0], fits.slope[0]
         centres = sides @ self._whitened / (sides.sum(1, keepdims=True) + 1)
         normal = slope * (centres[0] - centres[1])
-        discriminant = Discriminant(normal, float(normal @ self._mean + slope * middle))
-        return Split(chance, evidence, float(gap / math.sqrt(variance)), discriminant)
+        return Discriminant(normal, float(normal @ self._mean + slope * fits.middle[0]))
+
+
+def _whitened(rows: Floats, shares: Floats) -> Floats:
+    """Centred rows times the inverse of their shrunk covariance, by the smaller of two equivalent systems."""
+    count, width = rows.shape
+    weighted = rows.T * shares
+    products = rows @ weighted if count < width else weighted @ rows
+    sphere = SHRINKAGE * products.trace() * (1 / width + 1 / count) + 1e-6
+    inverse = np.linalg.inv(products + sphere * np.eye(len(products), dtype=np.float32))
+    whitened: Floats = inverse @ rows if count < width else rows @ inverse
+    return whitened
 
 
 def _main_components(rows: Floats) -> Floats:

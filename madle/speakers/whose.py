@@ -11,13 +11,14 @@ from madle.audio.channels import Cell, Channels
 from madle.audio.grid import BLOCK_CELLS, Floats
 from madle.speakers.attribution import HOLD, LOOKAHEAD, MOST_SAMPLE, Attribution
 from madle.speakers.marks import PEOPLE, Marks, Role
-from madle.speakers.second_voice import LEAST_SHARE, ChannelTally, SecondVoice
+from madle.speakers.second_voice import LEAST_SHARE, RUN, WINDOW, ChannelTally, SecondVoice
 from madle.speakers.split import Print
 
-# Prints are the dearest part of a block. Speech that is only watched for a second voice gets them for its first
-# 30 s, and then for a run of blocks now and again.
-WATCHED_IN_FULL = 96
-PRINTED_RUN, PRINT_PERIOD = 4, 12
+# Prints are the dearest part of a block. Speech that is only watched for a second voice gets them all at first, and
+# then for a run of blocks now and again. For speech marked as the participant's, "at first" is just a voice sample.
+# For unmarked speech, it lasts as long as a conversation does.
+UNMARKED_IN_FULL, MARKED_IN_FULL = WINDOW, 32
+PRINT_PERIOD = 4 * RUN
 PAUSE_CELLS = 3  # after so much silence, another person may well be speaking
 
 T = TypeVar("T")
@@ -47,6 +48,7 @@ class Whose(Generic[T]):
         self._blocks = self._sample_blocks = self._watched_blocks = 0
         self._counted_cells = self._unmarked_cells = 0
         self._silent_cells = PAUSE_CELLS
+        self._in_full = True  # it never comes back on, since `wants_prints` answers for blocks ahead
         self._ended = False
 
     @property
@@ -58,9 +60,9 @@ class Whose(Generic[T]):
         """For the next blocks. This may ask for more than `add` uses, which alone decides the results."""
         named = self._marks.named
         lacks_sample = "interviewer" in named and self._sample_blocks < MOST_SAMPLE
-        if "auto" in named or lacks_sample or self._watched_blocks < WATCHED_IN_FULL:
+        if "auto" in named or lacks_sample or self._in_full:
             return [True] * count
-        return [number % PRINT_PERIOD < PRINTED_RUN for number in range(self._blocks, self._blocks + count)]
+        return [number % PRINT_PERIOD < RUN for number in range(self._blocks, self._blocks + count)]
 
     def add(self, block: T, speaking: list[bool], voiceprint: Floats | None) -> None:
         number, self._blocks = self._blocks, self._blocks + 1
@@ -96,13 +98,14 @@ class Whose(Generic[T]):
     def flags(self) -> tuple[list[str], str | None]:
         """The quality flags about speakers, and the one of them, if any, under which there is no number.
 
-        A second voice in speech that the caller marked as the participant's is only pointed out.
+        A second voice is only pointed out if it is in doubt, or in speech that the caller marked as the participant's.
         """
         flags, withheld = [], None
         on_two_channels = self._tally.several(self._counted_cells)
-        if on_two_channels or self._second_voice.found:
+        if on_two_channels or self._second_voice.suspected:
             flags.append("multiple_voices")
-            if on_two_channels or self._unmarked_cells > LEAST_SHARE * self._counted_cells:
+            is_unmarked = self._unmarked_cells > LEAST_SHARE * self._counted_cells
+            if on_two_channels or (self._second_voice.found and is_unmarked):
                 withheld = "multiple_voices"
         if self._attribution.lacks_sample or self._attribution.unclear:
             flags.append("no_voice_sample" if self._attribution.lacks_sample else "unclear_speakers")
@@ -124,13 +127,20 @@ class Whose(Generic[T]):
             if own and self._sample_blocks <= MOST_SAMPLE:
                 self._attribution.add_sample("interviewer", own)
         elif roles <= {"participant", "unmarked"}:
-            self._watched_blocks += 1
-            if self._watched_blocks > WATCHED_IN_FULL and number % PRINT_PERIOD >= PRINTED_RUN:
+            if not self._in_full and number % PRINT_PERIOD >= RUN:
                 own = None
-            self._second_voice.add(own, BLOCK_CELLS - spoken.count(None))
+            self._watch(own, spoken)
             if own and roles == {"participant"}:
                 self._attribution.add_sample("participant", own)
         return False
+
+    def _watch(self, own: Print | None, spoken: list[Role | None]) -> None:
+        self._second_voice.add(own, BLOCK_CELLS - spoken.count(None))
+        self._watched_blocks += 1
+        if "unmarked" in spoken:
+            self._in_full &= self._watched_blocks < UNMARKED_IN_FULL or self._second_voice.in_conversation
+        else:
+            self._in_full &= self._watched_blocks < MARKED_IN_FULL
 
     def _decide(self, waiting: Waiting[T]) -> Decided[T]:
         is_participant = waiting.by_voice and self._attribution.decide()

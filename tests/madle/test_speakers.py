@@ -23,6 +23,7 @@ from madle.speakers.second_voice import SecondVoice
 from madle.speakers.split import Print
 from madle.speakers.voice_model import POVEY, VoiceModel, kaldi_filter_banks
 from madle.speakers.voiceprint import VoiceEncoder
+from madle.speakers.whose import Whose
 from madle.stream.engine import Engine
 from tests.interviews import HELD_OUT, acted, heard, kept_and_leaked, tally
 from tests.processes import run
@@ -219,10 +220,57 @@ def test_hours_of_speech_take_bounded_memory_and_keep_the_rarer_voice():
         watch.add(block, 8)
         while attribution._waiting and not attribution.holding:
             right += attribution.decide() == speakers[attribution._count - len(attribution._waiting) - 1]
-        most = max(most, len(attribution._heard), len(watch._prints))
+        most = max(most, len(attribution._heard), len(watch._selected), len(watch._latest))
     assert right >= len(speakers) - 8
     assert most <= MOST_PRINTS + HOLD + LONGEST_WAIT
     assert not attribution.unclear
+
+
+def watched(speakers, distance, marks=()):
+    """The flags after blocks of speakers 0 and 1, whose mean prints are `distance` apart, and the share printed."""
+    random, whose, printed = np.random.default_rng(0), Whose(Marks(marks), None, 0), 0
+    voices = np.zeros((2, 64))
+    voices[0, 0], voices[1, :2] = 1, (1 - distance, np.sqrt(1 - (1 - distance) ** 2))
+    for speaker in speakers:
+        [wanted] = whose.wants_prints(1)
+        voiceprint = (voices[speaker] + random.normal(0, 0.16, 64)).astype(np.float32)
+        whose.add(None, [True] * 8, voiceprint if wanted else None)
+        list(whose.decided())
+        printed += wanted
+    whose.end()
+    return whose.flags(), printed / len(speakers)
+
+
+MINUTE = 188  # blocks
+EXCHANGE = [0] * 10 + [1] * 17
+ONE, IN_DOUBT, TWO = ([], None), (["multiple_voices"], None), (["multiple_voices"], "multiple_voices")
+
+
+@pytest.mark.parametrize("minutes", [1, 3, 10, 40])
+def test_length_changes_nothing_in_the_check_for_a_second_voice(minutes):
+    def flags(pattern):
+        return watched(np.resize(pattern, minutes * MINUTE), distance=0.25)[0]
+
+    assert flags(EXCHANGE) == TWO
+    assert flags([0] * 110 + [1] * 70) == ONE  # as unlike, but as a voice that shifts now and then
+
+
+@pytest.mark.parametrize(("distance", "expected"), [(0.2, ONE), (0.45, IN_DOUBT), (0.9, TWO)])
+def test_a_lone_change_of_voice_withholds_the_number_only_if_a_moved_microphone_cannot_explain_it(distance, expected):
+    assert watched([0] * 120 + [1] * 80, distance)[0] == expected
+
+
+def test_a_conversation_that_begins_late_is_found_and_an_early_word_with_someone_is_outgrown():
+    assert watched([0] * 2 * MINUTE + EXCHANGE * 70, distance=0.35)[0] == TWO
+    assert watched(EXCHANGE * 4 + [1] * 10 * MINUTE, distance=0.35)[0] == ONE
+
+
+@pytest.mark.parametrize("before", [50, 200, 333])
+def test_marked_speech_takes_few_prints_and_still_shows_an_announcement(before):
+    speakers = [0] * before + [1] * 45 + [0] * (400 - before)
+    flags, printed = watched(speakers, distance=0.9, marks=[(0, "participant")])
+    assert flags == IN_DOUBT
+    assert printed < 0.32
 
 
 @pytest.fixture(scope="module")
