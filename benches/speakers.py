@@ -31,7 +31,7 @@ from tests.speech import RATE
 TABLES = ("control/manifest.csv", "eatd/manifest.csv", "studio/voices.csv")
 SPEAKER_FLAGS = {"multiple_voices", "unclear_speakers"}
 FLAG_HEADER = ["Case", "Number withheld", "Flagged"]
-FIRST_SEED = 1000  # lower ones serve the tests
+FIRST_SEED = 2000  # take new seeds for final figures whenever a rule has changed
 # Speakers of the train splits whom the encoder leaves out, so that thresholds can be chosen on them.
 FOR_THRESHOLDS = [
     *(f"s{number:04}" for number in (36, 594, 1027, 1309, 2022, 2129, 2242, 2402, 2799, 8002, 9609, 9616, 9630, 9646)),
@@ -166,12 +166,15 @@ def one_voice_rows(hear):
     voices = [load_file(path) for path, _ in recordings("test")]
     yield flag_row("One voice: test speakers", map(hear, voices))
     yield flag_row("The same under `--solo`", (hear(voice, solo=True) for voice in voices))
-    yield flag_row("The same, repeated for 10 minutes", (hear(np.resize(voice, 600 * RATE)) for voice in voices))
+    long, short = ([voice for voice in voices if (len(voice) >= 60 * RATE) == own] for own in (True, False))
+    yield flag_row("Those of a minute or more", map(hear, long))
+    for name, chosen in (("Those", long), ("The shorter ones", short)):
+        yield flag_row(f"{name}, repeated for 10 minutes", (hear(np.resize(voice, 600 * RATE)) for voice in chosen))
     random = np.random.default_rng(FIRST_SEED)
     moody = (alone(actor(name, "participant", random), number) for number, name in enumerate(HELD_OUT * 3))
     yield flag_row("One voice: an actor in six moods", map(hear, moody))
     for seconds in (12, 20):
-        cases = announced([voice for voice in voices if len(voice) >= 60 * RATE][:41], seconds)
+        cases = announced(long[:41], seconds)
         yield flag_row(f"{seconds} s of another voice under `--solo`", (hear(audio, solo=True) for audio in cases))
 
 

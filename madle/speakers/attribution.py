@@ -27,9 +27,8 @@ OPENING = np.array([1, 1, 1, 1, 0.7, 0.5, 0.3, 0.2], np.float32)  # how surely e
 
 EXPECTED_VOICES = 0.75  # the distinctness that suffices where two people are known to speak
 STANDING_OUT = 320  # the distinctness, times the blocks heard, that ends the holding back
-# A sample is its side's voice if its distance from that side is at most this share of its distance from the other.
-# The share may be larger for a sample that is very near: its product with the distance must then be small.
-OWN_SHARE, OWN_PRODUCT = 0.25, 0.048
+# A sample is its side's voice if it is much nearer to that side than to the other, or hardly separable from it.
+OWN_VOICE = 0.4  # the ratio of the two distances, times the separation
 CLEAR_OPENING = 2.0  # log odds
 MOST_LEAKED, MOST_LOST = 0.2, 0.3
 SIGNS: dict[Person, int] = {"participant": 1, "interviewer": -1}  # so the first side is the participant's
@@ -147,7 +146,7 @@ class Attribution:
             return split, True
         distance = max(0.0, 1 - talk.likeness(sample, own))
         share = distance / max(1 - talk.likeness(sample, other), 1e-3)
-        return split, share <= OWN_SHARE or share * distance <= OWN_PRODUCT
+        return split, share * talk.separation(sample, own) <= OWN_VOICE
 
     def _from_opening(self, talk: Talk, who: Person) -> tuple[Split, bool]:
         """The split, and whether the opening words are clearly on one side of it."""

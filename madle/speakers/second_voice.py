@@ -20,7 +20,8 @@ LEAST_SIDE, LEAST_TURN = 11, 3
 LEAST_SHARE = 0.08  # a smaller second voice hardly moves the estimate
 WINDOW = 256  # prints in a look. Turns are counted for so many blocks, so that length alone adds none.
 FIRST_LOOKS, LOOK_EVERY = (30, 60, 100, 160, WINDOW), WINDOW // 2
-RUN = 4  # neighbouring prints are taken and dropped together
+LEAST_PRINTS = 4  # of the smaller side
+RUN = 2  # neighbouring prints are taken and dropped together
 
 # A logistic regression on the logarithms of three measures, fitted to speakers whom the benchmark does not use.
 BIAS, FOR_CONTRAST, FOR_DISTANCE, FOR_TURNS = 7.1, 3.2, 1.8, 1.1
@@ -28,7 +29,7 @@ FEWEST_TURNS, MOST_TURNS = 3, 20
 # The share of looks that must show a conversation. In a fifth of them, the other person has about `LEAST_SHARE`.
 TO_BEGIN, TO_GO_ON = 0.5, 0.2
 
-CHANGED = 1.25  # the unlikeness at which a voice has changed, even if only once
+CHANGED = 1.1  # the unlikeness at which a voice has changed, even if only once
 SMALL_SIDE = 8
 ANOTHER_PERSON = 0.6  # the distance that a moved microphone does not explain
 
@@ -49,13 +50,13 @@ def look_at(blocks: Sequence[Print], cells: Sequence[int] | None = None) -> Look
     split = talk.split(leader=talk.weights * (np.arange(len(blocks)) < LEAST_SIDE))
     smaller, larger = sorted(talk.sides(split), key=np.sum)
     spoken = talk.weights if cells is None else np.array(cells) / BLOCK_CELLS
-    speech, printed = float(spoken.sum()), float(smaller.sum())
-    if printed < LEAST_SIDE / 2 or spoken @ (smaller > 0) < max(LEAST_SIDE, LEAST_SHARE * speech):
+    speech, minor = float(spoken.sum()), float(spoken @ (smaller > 0))
+    if smaller.sum() < LEAST_PRINTS or minor < max(LEAST_SIDE, LEAST_SHARE * speech):
         return Look()
 
     distance = 1 - talk.likeness(smaller, larger)
     # A small side is easily picked from one person's speech, so it must differ more.
-    has_changed = distance * split.separation * printed / (printed + SMALL_SIDE) >= CHANGED
+    has_changed = distance * split.separation * minor / (minor + SMALL_SIDE) >= CHANGED
     turns = _turns(smaller, larger) / max(1, speech / WINDOW)
     in_turns = _is_conversation(talk.contrast(smaller, larger), distance, turns)
     return Look(in_turns, has_changed, is_another=has_changed and distance >= ANOTHER_PERSON)
@@ -122,7 +123,7 @@ class SecondVoice:
             overall = look_at(self._selected, self._selected_cells)
         self._votes += 1
         self._votes_for += latest.in_turns
-        self.in_conversation = self._votes_for > self._votes * (TO_GO_ON if self.in_conversation else TO_BEGIN)
+        self.in_conversation = self._votes_for >= self._votes * (TO_GO_ON if self.in_conversation else TO_BEGIN)
         self.found = self.in_conversation or overall.is_another
         self.suspected = self.found or overall.has_changed
 

@@ -157,6 +157,14 @@ class Talk:
         means = products / (groups @ self._apart @ groups.T + 1e-6)
         return float(means[0, 1] / math.sqrt(max(means[0, 0] * means[1, 1], 1e-4)))
 
+    def separation(self, one: Floats, other: Floats) -> float:
+        """The gap between two groups, in standard deviations of one block's score: near 0 for one voice."""
+        groups = np.array([one / one.sum(), other / other.sum()])
+        scores = self._kernel @ (groups[0] - groups[1])
+        means = groups @ scores
+        variance = (one @ (scores - means[0]) ** 2 + other @ (scores - means[1]) ** 2) / (one + other).sum()
+        return float((means[0] - means[1]) / math.sqrt(variance + 1e-9))
+
     def contrast(self, one: Floats, other: Floats) -> float:
         """How much more alike nearby blocks are within a group than across the two, as a share of all variance."""
         groups = np.array([one, other])

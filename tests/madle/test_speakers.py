@@ -249,7 +249,7 @@ ONE, IN_DOUBT, TWO = ([], None), (["multiple_voices"], None), (["multiple_voices
 @pytest.mark.parametrize("minutes", [1, 3, 10, 40])
 def test_length_changes_nothing_in_the_check_for_a_second_voice(minutes):
     def flags(pattern):
-        return watched(np.resize(pattern, minutes * MINUTE), distance=0.25)[0]
+        return watched(np.resize(pattern, minutes * MINUTE), distance=0.22)[0]
 
     assert flags(EXCHANGE) == TWO
     assert flags([0] * 110 + [1] * 70) == ONE  # as unlike, but as a voice that shifts now and then
