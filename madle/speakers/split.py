@@ -128,7 +128,7 @@ class Talk:
 
         self._mean = self.weights @ self._directions / self.weights.sum()
         self._centred = self._directions - self._mean
-        self._whitened = _whitened(self._centred, self.weights / count)
+        self._whitened = _whitened(self._centred, self.weights / np.float32(count))
         self._kernel = (self._whitened @ self._centred.T) * self._apart
 
     def split(self, leader: Floats) -> Split:
@@ -192,7 +192,7 @@ class Talk:
         """Each of the starts [S, N] by itself. With so few blocks, S cost hardly more than one."""
         weights, chance = self.weights, np.where(self.known, self.known > 0, starts).astype(np.float32)
         for _ in range(rounds):
-            sides = np.array([chance, 1 - chance]) * weights + 1e-4
+            sides: Floats = np.array([chance, 1 - chance]) * weights + np.float32(1e-4)
             nearness = (sides @ self._kernel) / (sides @ self._apart + 1)
             scores = nearness[0] - nearness[1]
             means = (sides * scores).sum(2, keepdims=True) / sides.sum(2, keepdims=True)
