@@ -25,7 +25,10 @@ if TYPE_CHECKING:
     from madle.model.encoders.base import Extractor
 
 # What decides a recording's features, besides the recording and the settings.
-CODE = ("audio", "listening", "speakers", "corpora", "model/encoders", "assets/voices.safetensors")
+CODE = (
+    *("audio", "listening", "speakers", "corpora", "assets/voices.safetensors"),
+    *("model/encoders", "model/extracting.py", "support/eight_bit.py"),
+)
 LIBRARIES = ("av", "soxr")
 UNREADABLE = "its audio or transcript cannot be read"
 

@@ -94,7 +94,7 @@ def test_features_and_runs_are_named_anew_after_their_code_changes(tmp_path):
 from madle.corpora.features import _code_key
 from madle.training.jobs import Job
 from madle.training.recipe import Recipe
-print(_code_key(), Job(Recipe(), 0, []).key)"""
+print(_code_key(), Job(Recipe(), [], 0, []).key)"""
 
     def keys_after_editing(file):
         with (tmp_path / "madle" / file).open("a", encoding="utf-8") as source:
