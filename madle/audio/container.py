@@ -22,7 +22,7 @@ from madle.errors import MadleError
 CHUNK = 65536  # samples
 EXACT_LENGTHS = ("mov", "matroska", "flac", "aiff")  # other formats' lengths can be guesses
 SHORT_BY = 1.0  # seconds that a recording may lack of its stated length without a note
-NOT_AUDIO = "this is not audio that madle reads, or it is cut short; use WAV, FLAC, Ogg, WebM or MP3"
+NOT_AUDIO = "this is not audio that madle reads, or it is cut short; use WAV, FLAC, Ogg, WebM, MP3 or M4A"
 
 OnFrames = Callable[[Floats, int], None]
 

@@ -35,12 +35,6 @@ class Runner:
         self._thread = threading.Thread(target=self._run, name="engine", daemon=True)
         engine.on_wake = self._wake
 
-    @property
-    def gather(self) -> float:
-        """The least seconds from one step of live streams to the next."""
-        streams = len(self.engine.streams)
-        return min(LONGEST_GATHER, GATHER_A_STREAM * streams) if streams > 1 else 0
-
     async def __aenter__(self) -> Self:
         self._loop = asyncio.get_running_loop()
         self._thread.start()
@@ -90,8 +84,9 @@ class Runner:
             self._step_began = None
             if results:
                 self._loop.call_soon_threadsafe(self._deliver, results, engine.arrivals)
-            if not engine.behind and self.gather:
-                time.sleep(max(0, started + self.gather - time.perf_counter()))
+            if not engine.behind and len(engine.streams) > 1:
+                gather = min(LONGEST_GATHER, GATHER_A_STREAM * len(engine.streams))
+                time.sleep(max(0, started + gather - time.perf_counter()))
         engine.step()  # wipes the slots of streams that have just closed
 
     def _deliver(self, results: list[tuple[Stream, Result | Error]], arrivals: dict[Stream, float]) -> None:

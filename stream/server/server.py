@@ -36,8 +36,6 @@ socket_log.setLevel(logging.CRITICAL)
 
 # A sender may upload everything before it reads. Four hours of messages are about 15 MB.
 MOST_UNSENT = 32 * 2**20
-ROUNDS_A_GATHER = 6  # of the event loop, in a busy server
-SHORTEST_NAP = 0.003  # seconds
 encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
@@ -81,12 +79,11 @@ class Server:
                 server_header=None,
                 logger=socket_log,
             )
-            chores = [asyncio.create_task(self._watch()), asyncio.create_task(self._pace())]
+            watcher = asyncio.create_task(self._watch())
             try:
                 yield
             finally:
-                for chore in chores:
-                    chore.cancel()
+                watcher.cancel()
                 self._send_away()
                 server.close(close_connections=False)
                 with suppress(TimeoutError):
@@ -201,16 +198,6 @@ class Server:
             if outcome not in ("final", "disconnected"):
                 self.metrics.refusals.labels(outcome).inc()
             log.info("stream %s ended: %s", connection.id.hex[:8], outcome)
-
-    async def _pace(self) -> None:
-        """To wake for every packet costs more than to read it. So a busy server's loop sleeps between its rounds."""
-        while True:
-            nap = self.runner.gather / ROUNDS_A_GATHER
-            if nap < SHORTEST_NAP:
-                await asyncio.sleep(0.5)
-            else:
-                time.sleep(nap)
-                await asyncio.sleep(0)
 
     async def _watch(self) -> None:
         """One timer for all streams is far cheaper than one for each message."""
