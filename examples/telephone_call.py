@@ -18,7 +18,8 @@ async def main(call: bytes, url: str = "ws://127.0.0.1:8765/v1/stream") -> None:
         await client.send(call[len(call) // 2 :])
         await client.end()
         final = [message async for message in client][-1]
-    print(final["phq8"], final["interval"], final["quality"], final["reason"] or final["notice"] or "")
+    scores = [f"{name} {score['value']} {score['interval']}" for name, score in final["scores"].items()]
+    print(*scores, *final["quality"], final["reason"] or final["notice"] or "")
 
 
 asyncio.run(main(Path(sys.argv[1]).read_bytes(), *sys.argv[2:]))

@@ -1,7 +1,6 @@
 """Score each call that Twilio streams here: python twilio_call.py wss://your.host/ [PORT] [MADLE_URL]
 
-Put a TLS proxy in front, set TWILIO_AUTH_TOKEN, and begin the participant's call with this TwiML:
-<Start><Stream url="wss://your.host/" track="both_tracks"/></Start>
+Needs a TLS proxy, TWILIO_AUTH_TOKEN and the TwiML <Start><Stream url="wss://your.host/" track="both_tracks"/></Start>
 """
 
 import asyncio
@@ -18,10 +17,11 @@ async def main(public_url: str, port: str = "8080", url: str = "ws://127.0.0.1:8
     validator = RequestValidator(os.environ["TWILIO_AUTH_TOKEN"])
 
     async def score(socket) -> None:
-        if validator.validate(public_url, {}, socket.request.headers.get("X-Twilio-Signature", "")):
-            async with TwilioCall(url, participant="inbound", on_message=print) as call:
-                async for message in socket:
-                    call.receive(message)
+        if not validator.validate(public_url, {}, socket.request.headers.get("X-Twilio-Signature", "")):
+            return print(f"Refused: not signed for {public_url} with TWILIO_AUTH_TOKEN", file=sys.stderr)
+        async with TwilioCall(url, participant="inbound", on_message=print) as call:
+            async for message in socket:
+                call.receive(message)
 
     await (await serve(score, "127.0.0.1", int(port))).serve_forever()
 

@@ -13,6 +13,8 @@ from madle.errors import MadleError
 
 ALGORITHM = "HS256"
 SHORTEST_SAFE_SECRET = 32  # bytes, as many as the hash gives
+LONGEST_LIFE = 366 * 24 * 3600  # seconds
+CLOCKS_APART = 3600  # seconds by which a signer's may be ahead
 
 # PyJWT would say this in a server's log, at a client's bidding. `madle token` says it, with the cure.
 warnings.filterwarnings("ignore", message="The HMAC key is")
@@ -44,15 +46,30 @@ def check_token(offered: object, secret: str) -> None:
     token = offered.encode(errors="replace")
     if hmac.compare_digest(token, secret.encode()):
         return
+    if objection := _objection(token, secret):
+        raise MadleError(objection, "unauthorized")
+
+
+def _objection(token: bytes, secret: str) -> str | None:
+    """Why a JWT is refused. Claims are read only under a good signature, so a stranger learns only that it is wrong."""
     import jwt
 
     key = jwt.Key.from_secret(secret, ALGORITHM)
     try:
-        # `iat` says nothing of validity, and checking it would refuse a signer whose clock is a second ahead.
-        jwt.decode(token, key, [ALGORITHM], {"require": ["exp"], "verify_iat": False})
+        # Checking iat, sub and jti would only refuse a signer whose clock is ahead, or whose ids are numbers.
+        claims = jwt.decode(
+            token, key, [ALGORITHM], {"require": ["exp"], "verify_iat": False, "verify_sub": False, "verify_jti": False}
+        )
     except jwt.ExpiredSignatureError:
-        raise MadleError("the token has expired; get a new one, and connect again", "unauthorized") from None
+        return "the token has expired; get a new one, and connect again"
     except jwt.MissingRequiredClaimError:
-        raise MadleError("the token never expires; sign it with an exp claim", "unauthorized") from None
+        return "the token never expires; sign it with an exp claim"
+    except jwt.ImmatureSignatureError:
+        return "the token is not valid yet; check the signer's clock, or sign it without an nbf claim"
+    except jwt.InvalidAudienceError:
+        return "the token is for another service; sign it without an aud claim"
     except (jwt.PyJWTError, TypeError, OverflowError):  # the last two for an exp that is no time
-        raise MadleError("the token is wrong; send the server's, or one from `madle token`", "unauthorized") from None
+        return "the token is wrong; send the server's, or one from `madle token`"
+    if int(claims["exp"]) > time.time() + LONGEST_LIFE + CLOCKS_APART:
+        return "the token lasts for over a year; its exp claim is in seconds, not milliseconds"
+    return None

@@ -1,7 +1,9 @@
 import asyncio
 import json
 import os
+import re
 import time
+from dataclasses import replace
 
 import jwt
 import numpy as np
@@ -10,16 +12,18 @@ from click.testing import CliRunner
 
 from madle.commands import command
 from madle.errors import MadleError
+from madle.evidence.calibration import Calibration
+from madle.evidence.scale import GAD7
 from madle.stream.client import Client
 from madle.stream.server.protocol import Protocol
-from madle.support.tokens import expiring_token
+from madle.support.tokens import LONGEST_LIFE, expiring_token
 from tests.processes import ROOT, in_process, run
 from tests.relay import Relay
 from tests.speech import RATE, encoded, s16, write_wav
 from tests.streams import START
 
 SECRET = "0123456789abcdef" * 4
-FAR = 4_000_000_000
+FAR = int(time.time()) + 86_400
 
 
 def signed(claims, secret=SECRET, algorithm="HS256"):
@@ -46,7 +50,11 @@ def test_the_command_needs_a_secret():
 
 
 def test_a_backend_may_add_claims_and_have_a_fast_clock():
-    assert start(signed({"exp": FAR, "iat": int(time.time()) + 30, "sub": "nurse"})).sample_rate == RATE
+    assert start(signed({"exp": FAR, "iat": int(time.time()) + 30, "sub": 17, "jti": 4})).sample_rate == RATE
+
+
+def test_the_longest_token_of_the_command_is_taken():
+    assert start(expiring_token(SECRET, LONGEST_LIFE)).sample_rate == RATE
 
 
 @pytest.mark.parametrize(
@@ -55,6 +63,10 @@ def test_a_backend_may_add_claims_and_have_a_fast_clock():
         (None, "missing"),
         (signed({"exp": 1}), "expired"),
         (signed({}), "never expires"),
+        (signed({"exp": 1000 * FAR}), "not milliseconds"),
+        (signed({"exp": FAR, "nbf": FAR - 1}), "not valid yet"),
+        (signed({"exp": FAR, "aud": "billing"}), "another service"),
+        (signed({"exp": FAR, "aud": "billing"}, SECRET[::-1]), "wrong"),
         (signed({"exp": 1}, SECRET[::-1]), "wrong"),
         (signed({"exp": FAR}, SECRET[::-1]), "wrong"),
         (signed({"exp": FAR}, SECRET, "HS512"), "wrong"),
@@ -63,7 +75,7 @@ def test_a_backend_may_add_claims_and_have_a_fast_clock():
         (signed({"exp": [FAR]}), "wrong"),
         ("\ud800.a.b", "wrong"),
     ],
-    ids=range(10),
+    ids=range(14),
 )
 def test_a_refused_token_says_why(token, cause):
     with pytest.raises(MadleError, match=cause) as refusal:
@@ -93,16 +105,23 @@ def test_a_reconnect_asks_for_a_fresh_token_until_it_gets_one(bundled, demo):
     assert len(asked) == 3
 
 
-def test_the_examples_send_the_token_of_the_environment(bundled, demo, tmp_path):
+def test_the_examples_send_the_token_of_the_environment_and_print_any_models_scores(bundled, demo, tmp_path):
+    anxiety = replace(bundled, calibrations=[Calibration(scale=GAD7)])
     speech = demo[: 16 * RATE]
     (tmp_path / "call").write_bytes(encoded(np.stack([0 * speech, speech], 1), "mulaw", "pcm_mulaw", 8000))
+    short, long = write_wav(tmp_path / "a.wav", speech), write_wav(tmp_path / "b.wav", np.tile(speech, 40))
 
-    async def output(example, file):
-        async with in_process(bundled, token=SECRET) as server:
-            arguments = ROOT / "examples" / example, file, server.url
-            return (await asyncio.to_thread(run, "python", *arguments, env=os.environ | {"MADLE_TOKEN": SECRET})).stdout
+    async def outputs(*runs):
+        async with in_process(anxiety, token=SECRET) as server:
+            return [await asyncio.to_thread(example, *arguments, server.url) for arguments in runs]
 
-    lines = asyncio.run(output("stream_file.py", write_wav(tmp_path / "a.wav", speech))).splitlines()
-    assert lines[-1].startswith("final")
+    def example(name, file, token, url):
+        return run("python", ROOT / "examples" / name, file, url, check=False, env=os.environ | {"MADLE_TOKEN": token})
+
+    runs = ("stream_file.py", short, SECRET), ("telephone_call.py", tmp_path / "call", SECRET)
+    file, call, refused = asyncio.run(outputs(*runs, ("stream_file.py", long, "wrong")))
+    lines = file.stdout.splitlines()
+    assert re.match(r"final 16.0 gad7 \d", lines[-1])
     assert all("Demonstration" in line for line in lines)
-    assert "narrowband" in asyncio.run(output("telephone_call.py", tmp_path / "call"))
+    assert re.match(r"gad7 \d.* narrowband", call.stdout)
+    assert refused.stderr.startswith("the token is wrong")
