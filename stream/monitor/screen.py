@@ -51,7 +51,7 @@ def _recording(interview: Interview) -> Iterator[Row]:
             level = max(interview.level_db, -99)
             yield "Level", Text(f"{_bar(1 + level / 60)} {level:3.0f} dB", "red" if level > -1 else "green")
     counted = interview.results[-1]["speech_seconds"] if interview.results else 0
-    yield "Speech", Text(f"{counted:.0f} s counted, in {clock(interview.scored_seconds)} of audio")
+    yield "Speech", Text(f"{int(counted)} s counted, in {clock(interview.scored_seconds)} of audio")
 
 
 def _estimate(interview: Interview, ready: Ready, has_keys: bool) -> Iterator[Row]:
@@ -60,13 +60,13 @@ def _estimate(interview: Interview, ready: Ready, has_keys: bool) -> Iterator[Ro
     if final and final["reason"]:
         yield "Final", Text(f"No estimate. {final['reason']}", "bold")
     elif not final and interview.results and interview.results[-1]["withheld"]:
-        yield "Estimate", Text("Withheld." + " Press e to enrol the interviewer." * has_keys)
+        yield "Estimate", Text("Withheld. Press e to enrol the interviewer." if has_keys else "Withheld.")
     elif shown := final or (estimates[-1] if estimates else None):
-        if shown["notice"]:
-            yield "", Text(shown["notice"], "bold yellow")
         for target in ready["model"]["targets"]:
+            if target["notice"]:
+                yield "", Text(target["notice"], "bold yellow")
             yield "Final" if final else "Estimate", Text(describe_score(shown, target), "bold")
-            yield "", _scale(shown["scores"][target["name"]], target)
+            yield (target["subject"] or "").capitalize(), _scale(shown["scores"][target["name"]], target)
             yield "Trend", Text(_trend(estimates, target))
         if shown["voice"]:
             yield "Voice", Text(describe_voice(shown["voice"]))
@@ -93,15 +93,22 @@ def _checks(interview: Interview, ready: Ready, drops: int) -> Iterator[Row]:
 
 def _keys(interview: Interview, hidden: bool, has_keys: bool) -> str:
     if interview.is_stopped:
-        return "Waiting for the result · Ctrl-C give up" + ", and save the audio if you wish" * has_keys
+        offer = ", and save the audio if you wish" if has_keys else ""
+        return f"Waiting for the result · Ctrl-C give up{offer}"
     if not has_keys:
         return "Ctrl-C finish"
     if interview.enrolling_since is not None:
-        done = "Enter sample done · " * (interview.sample_seconds >= SAMPLE_SECONDS["least"])
-        return f"{done}e cancel · s participant is alone · Ctrl-C finish"
-    pause, hide = "resume" if interview.paused else "pause", "show" if hidden else "hide"
-    alone, swap = "s alone · " * interview.may_be_solo, "f swap roles · " * bool(interview.first)
-    return f"{alone}{swap}e enrol · p {pause} · h {hide} · Ctrl-C finish"
+        is_enough = interview.sample_seconds >= SAMPLE_SECONDS["least"]
+        keys = ["Enter sample done" if is_enough else "", "e cancel", "s participant is alone"]
+    else:
+        keys = [
+            "s alone" if interview.may_be_solo else "",
+            "f swap roles" if interview.first else "",
+            "e enrol",
+            "p resume" if interview.paused else "p pause",
+            "h show" if hidden else "h hide",
+        ]
+    return " · ".join(key for key in [*keys, "Ctrl-C finish"] if key)
 
 
 def _bar(share: float) -> str:

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -13,12 +14,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from rich.console import Console
 
+from madle.results.messages import ready
+from madle.scoring import score_file
 from madle.stream.client.local import LocalLink
 from madle.stream.engine import Engine
 from madle.stream.engine.runner import Runner
 from madle.stream.monitor.interview import Interview
+from madle.stream.monitor.screen import draw
 from madle.stream.monitor.sources import Source
+from madle.support.files import ASSETS
 from tests.processes import BIN, refusal, run, running, wait_until
 from tests.speech import RATE, adult, overlap, write_wav
 from tests.streams import assert_same, whole_pass
@@ -168,3 +174,17 @@ def test_the_solo_key_does_nothing_once_a_second_voice_has_counted(bundled, demo
     final = watched(bundled, parts, "interviewer", declare_solo=2)
     assert overlap(final["speech"], [(0, 10)]) < 0.5
     assert final["phq8"] is not None
+
+
+def test_a_notice_stands_above_its_own_target_and_each_scale_names_its_subject(bundled):
+    opening, (final,) = ready(bundled), score_file(ASSETS / "demo.opus", bundled)
+    (phq8,) = opening["model"]["targets"]
+    anxiety = phq8 | {"name": "gad7", "title": "GAD-7", "subject": "anxiety", "notice": None}
+    opening["model"]["targets"] = [anxiety, phq8]
+    final["scores"]["gad7"] = final["scores"]["phq8"]
+    interview = Interview(None, Source(list), "solo")
+    interview.ready, interview.results = opening, [final]
+    console = Console(width=80)
+    with console.capture() as screen:
+        console.print(draw(interview, "title", hidden=False, has_keys=False, drops=0))
+    assert re.search(r"Final +GAD-7.*\n│ Anxiety +0 .*\n.*\n│ +Demonstration.*\n│ Final +PHQ-8", screen.get())
