@@ -1,7 +1,7 @@
 // The pictures. Positions across are percentages, so they fit any screen or paper without being measured.
 
 import { html, svg } from "./view.dom.js";
-import { bandText, clock, hasInterval } from "./view.words.js";
+import { bandText, clock } from "./view.words.js";
 
 const SHORTEST_AXIS = 30; // seconds
 const TICK_SECONDS = [5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600];
@@ -21,11 +21,12 @@ function cutOffs({ range, bands }) {
   return [...new Set([range[0], ...Object.values(bands), range[1]])];
 }
 
-/** The scale with its bands, and on it the estimate inside its interval. */
+/** The scale with its bands, and on it the estimate inside its interval. That of unfamiliar audio fills the scale. */
 export function gauge(target, estimate) {
   const scale = target.range;
   const at = (value) => percent(shareOf(value, scale));
   const { value, interval } = estimate.scores[target.name];
+  const [low, high] = interval.map((end) => shareOf(end, scale));
   const edges = cutOffs(target);
   const bands = Object.entries(target.bands).map(([name, lowest]) => {
     const x = at((lowest + (edges.find((edge) => edge > lowest) ?? lowest)) / 2);
@@ -43,15 +44,7 @@ export function gauge(target, estimate) {
       "aria-label": [`The scale, ${scale.join(" to ")}`, ...description].join("; "),
     },
     svg("rect", { class: "track", y: 18, width: "100%", height: 12, rx: 6 }),
-    hasInterval(estimate) &&
-      svg("rect", {
-        class: "interval",
-        x: at(interval[0]),
-        y: 18,
-        width: at(scale[0] + interval[1] - interval[0]),
-        height: 12,
-        rx: 6,
-      }),
+    svg("rect", { class: "interval", x: percent(low), y: 18, width: percent(high - low), height: 12, rx: 6 }),
     edges.map((edge) => [
       svg("line", { class: "tick", x1: at(edge), x2: at(edge), y1: 33, y2: 38 }),
       label({ x: at(edge), y: 52 }, edge),

@@ -3,12 +3,15 @@
 import { axisSeconds, gauge, timeline, trend } from "./view.charts.js";
 import { html, patch } from "./view.dom.js";
 import {
+  EVIDENCE_TERMS,
   VOICE_MEASURES,
   absenceText,
   clock,
   dateText,
+  hasInterval,
   incompleteText,
   intervalText,
+  loneChannelText,
   meaningText,
   separationText,
   severityText,
@@ -80,9 +83,10 @@ export class View {
   score(target) {
     const estimate = this.hidden ? null : this.results.standing;
     const stage = this.results.final ? "Final estimate" : "Estimate so far";
+    const isUnproven = target.notice || (estimate && !hasInterval(estimate));
     return html(
       "section",
-      { class: target.notice ? "card score unproven" : "card score", "data-target": target.name },
+      { class: isUnproven ? "card score unproven" : "card score", "data-target": target.name },
       html("header", {}, html("h2", {}, targetText(target)), html("span", { class: "quiet" }, stage)),
       paragraph("notice", target.notice),
       estimate ? this.number(estimate, target) : this.absence(),
@@ -130,6 +134,7 @@ export class View {
     return [
       html("h2", {}, "Who spoke"),
       html("p", { id: "separation" }, separationText(this.about)),
+      paragraph("notice", loneChannelText(this.about, this.results)),
       timeline(this.results, retrieved),
       times.length > 0 && [
         paragraph("quiet", this.play ? meaning : `${meaning} It is at ${times.join(", ")}.`),
@@ -141,14 +146,12 @@ export class View {
   voice() {
     const { final, standing } = this.results;
     const measures = (final ?? standing)?.voice;
+    if (!measures) return null;
     const pairs = VOICE_MEASURES.map(([name, title, format]) => [
       title,
-      measures?.[name] == null ? "–" : format(measures[name]),
+      measures[name] == null ? "–" : format(measures[name]),
     ]);
-    return (
-      measures &&
-      html("section", { class: "card" }, html("h2", {}, "The participant's voice"), facts("measures", pairs))
-    );
+    return html("section", { class: "card" }, html("h2", {}, "The participant's voice"), facts("measures", pairs));
   }
 
   evidence(targets) {
@@ -158,12 +161,7 @@ export class View {
       { class: "card", id: "evidence" },
       html("h2", {}, "What the estimate rests on"),
       targets.map((target) => html("p", {}, named(target), target.evidence)),
-      paragraph(
-        "quiet",
-        "MAE is the average error, in points. A constant is the same guess for everyone. The interval is meant to hold " +
-          "the true score for 9 people in 10, if they and their microphones are like those that the model was checked on. " +
-          `Model ${this.results.ready.model.id}.`,
-      ),
+      paragraph("quiet", `${EVIDENCE_TERMS} Model ${this.results.ready.model.id}.`),
     );
   }
 

@@ -8,6 +8,11 @@ export const VOICE_MEASURES = [
   ["pitch_variability_semitones", "Pitch variability", (value) => `${value.toFixed(1)} semitones`],
 ];
 
+export const EVIDENCE_TERMS =
+  "MAE is the average error, on the estimate's own scale. A constant is the same guess for everyone. The interval is " +
+  "meant to hold the true score for 9 people in 10, if they and their microphones are like those that the model was " +
+  "checked on.";
+
 export function clock(seconds) {
   return `${Math.floor(seconds / 60)}:${String(Math.floor(seconds % 60)).padStart(2, "0")}`;
 }
@@ -90,6 +95,13 @@ export function separationText({ recording, channel, solo, first, interviewer, s
     ways.join(" ") ||
     "Nobody said who is who, so all speech counts unless a second voice is noticed. That check can miss one."
   );
+}
+
+/** A mono file also has a "left channel", and choosing it separates nobody. */
+export function loneChannelText({ recording, channel, solo, first, interviewer, sample, turns }, { final, standing }) {
+  const goesByChannel = recording && Number.isInteger(channel) && !(solo || first || interviewer || sample || turns);
+  if (!goesByChannel || !final || !standing || final.interviewer_speech.length) return "";
+  return "Nobody was heard on another channel. If the interviewer is on this one, their speech may have counted.";
 }
 
 /** The whole result in one paragraph, for screen readers and for readers without scripts. */

@@ -12,7 +12,7 @@ FINDINGS = {
     "clipping": "The audio is clipping. Lower the input gain, or move back from the microphone.",
     "noisy": "The background is loud. Move the microphone closer, or find a quieter room.",
     "narrowband": "The audio has no treble, as on a telephone or a Bluetooth headset. Use a wired microphone.",
-    "no_signal": "No sound is arriving.",
+    "no_signal": "The audio is silent.",
     "multiple_voices": "There is a second voice.",
     "unclear_speakers": "It is not clear which voice is the participant's.",
     "no_voice_sample": "The voice sample holds under 2 s of speech.",

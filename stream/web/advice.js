@@ -38,8 +38,12 @@ export function troubleText(trouble, interview) {
   if (code === "unauthorized") return `${tokenText(message)}${goesOn}${kept}`;
   if (code in LOST) return interview ? `${LOST[code]} Still trying.${goesOn}${kept}` : LOST[code];
   const subject = interview?.source.name ?? "The interview";
-  const extent = interview?.isWhole ? " again" : interview?.results.seconds ? " to its end" : "";
-  return `${subject} could not be scored${extent}: ${causeText(trouble)}.${goesOn}${kept}`;
+  return `${subject} could not be scored${extentText(interview)}: ${causeText(trouble)}.${goesOn}${kept}`;
+}
+
+function extentText(interview) {
+  if (!interview?.results.seconds) return "";
+  return interview.isWhole ? " again" : " to its end";
 }
 
 function tokenText(message) {

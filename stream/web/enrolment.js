@@ -10,6 +10,7 @@ export class Enrolment {
   constructor({ play, stop }) {
     const dialog = $("sample-dialog");
     dialog.onclose = () => {
+      this.interview.isPaused = this.wasPaused;
       this.interview = null;
       stop();
     };
@@ -27,15 +28,15 @@ export class Enrolment {
     });
   }
 
-  /** `wanted` is the sample's length in seconds. */
+  /** `wanted` is the sample's length in seconds. A pause is lifted only while the dialog is open. */
   open(interview, wanted) {
-    Object.assign(this, { interview, wanted });
+    Object.assign(this, { interview, wanted, wasPaused: interview.isPaused });
+    interview.isPaused = false;
     this.begin();
     $("sample-dialog").showModal();
   }
 
   begin() {
-    this.interview.isPaused = false;
     const now = this.interview.source.seconds;
     this.span = [now, now + this.wanted];
     this.draw();

@@ -113,6 +113,11 @@ export class Link {
     this.hasEnded = true;
   }
 
+  isNew({ audio_seconds: audio, speech_seconds: speech }) {
+    const [lastAudio, lastSpeech] = this.position;
+    return audio > lastAudio || (audio === lastAudio && speech > lastSpeech);
+  }
+
   take(message) {
     if (message.type === "error") {
       if (!WORTH_RETRYING.includes(message.code)) return this.fail(message);
@@ -127,12 +132,13 @@ export class Link {
       Object.assign(this, { model: message.model.id, position: [0, 0] }); // another model's results start over
     } else if (message.type === "final") {
       // One that was cut short waits for its error, which says whether the interview can go on.
-      if (message.cut_short) return void (this.cutFinal = message);
+      if (message.cut_short) {
+        this.cutFinal = message;
+        return;
+      }
       this.close();
     } else {
-      const [audio, speech] = this.position;
-      if (message.audio_seconds < audio || (message.audio_seconds === audio && message.speech_seconds <= speech))
-        return;
+      if (!this.isNew(message)) return;
       this.position = [message.audio_seconds, message.speech_seconds];
     }
     this.onMessage(message);

@@ -13,7 +13,6 @@ import { Recording, Tape } from "./sources.js";
 import { SpeakersForm, swapped } from "./speakers.js";
 import { View } from "./view.js";
 import { Results } from "./view.results.js";
-import { summaryText } from "./view.words.js";
 
 const DRAW_MS = 100;
 const NEWS_MS = 400; // a file brings hundreds of results a second, and a long interview takes time to draw
@@ -101,9 +100,8 @@ async function record() {
   }
 }
 
-function scoreFile() {
-  const [file] = $("file").files;
-  if (!file) return;
+function scoreFile(file) {
+  if (!file || !$("who").reportValidity()) return;
   const track = $("track-field").hidden || $("track").value === "" ? null : $("track").valueAsNumber;
   state.problem = "";
   begin(new Recording(file, track));
@@ -111,16 +109,14 @@ function scoreFile() {
   draw();
 }
 
+/** A file that gave no audio has no result to show, so the page goes back to setting up. */
 function scoringEnded() {
   const { interview } = state;
-  const { trouble, results } = interview;
-  if (trouble && !interview.microphone && !results.seconds) {
-    leave();
-    state.problem = troubleText(trouble, interview);
-    if (asksForTrack(trouble)) show({ "track-field": true });
-  } else if (results.final) {
-    setText("announcement", state.hidden ? "The result is ready, and hidden." : summaryText(results));
-  }
+  if (interview.microphone || interview.results.seconds) return;
+  const trouble = interview.trouble ?? { code: "empty", message: "it holds no audio" };
+  leave();
+  state.problem = troubleText(trouble, interview);
+  if (asksForTrack(trouble)) show({ "track-field": true });
 }
 
 function cancel() {
@@ -135,7 +131,6 @@ function leave() {
   player.stop();
   state.interview.close();
   Object.assign(state, { interview: null, trouble: null, microphoneProblem: "" });
-  setText("announcement", "");
 }
 
 async function startNext() {
@@ -177,6 +172,18 @@ async function save(how) {
   interview.isSaved ||= isEnough && interview.stage === "result";
 }
 
+/** Left to itself, a browser opens a dropped file in place of the page. */
+function takeDroppedFile(event) {
+  if (!event.dataTransfer.types.includes("Files")) return;
+  event.preventDefault();
+  if (event.type === "drop" && !state.interview && !state.starting) scoreFile(event.dataTransfer.files[0]);
+}
+
+/** A problem with one action is over at the next. */
+function forgetProblem(click) {
+  if (click.detail < 2 && click.target.matches("button")) state.problem = "";
+}
+
 function useToken() {
   checkServer();
   if (state.interview?.trouble?.code === "unauthorized") state.interview.link.connect();
@@ -203,7 +210,7 @@ onClick({
   "save-audio": () => save(saveAudio),
   rescue: () => save(saveAudio),
 });
-$("file").onchange = scoreFile;
+$("file").onchange = () => scoreFile($("file").files[0]);
 $("other-device").onchange = reopenMicrophone;
 $("who").onsubmit = (event) => event.preventDefault();
 $("token-form").onsubmit = (event) => {
@@ -212,9 +219,10 @@ $("token-form").onsubmit = (event) => {
   $("token").value = "";
   useToken();
 };
-// A problem with one action is over at the next, and each action shows at once.
-addEventListener("click", (event) => event.detail < 2 && event.target.matches("button") && (state.problem = ""), true);
+addEventListener("click", forgetProblem, { capture: true });
 addEventListener("click", draw);
+addEventListener("dragover", takeDroppedFile);
+addEventListener("drop", takeDroppedFile);
 addEventListener("hashchange", () => takeTokenFromAddress() && useToken());
 addEventListener("beforeunload", (event) => state.interview?.isAtStake && event.preventDefault());
 navigator.mediaDevices?.addEventListener("devicechange", offerMicrophones);

@@ -3,7 +3,7 @@
 import { promptText, troubleText } from "./advice.js";
 import { $, setText, show } from "./controls.js";
 import { swapped } from "./speakers.js";
-import { clock } from "./view.words.js";
+import { clock, summaryText } from "./view.words.js";
 
 const STEP_OF_STAGE = { setup: 0, starting: 1, listening: 1, scoring: 1, result: 2 };
 
@@ -21,6 +21,7 @@ export function drawScreen(state) {
   show({ setup: stage === "setup", view: state.interview });
   drawBar(stage, state);
   drawMessages(stage, state);
+  setText("announcement", announcement(stage, state));
   if (state.interview) drawTools(state.interview);
   else if (state.ready) drawModel(state.ready);
   setText("intended-use", (state.interview?.results.ready ?? state.ready)?.intended_use ?? "");
@@ -80,30 +81,46 @@ function drawProgress({ source, results, link }) {
   $("progress").value = byTime ? results.seconds / total : link.sent / (source.size || 1);
 }
 
-function drawMessages(stage, { interview, trouble: ownTrouble, problem: ownProblem, microphoneProblem, starting }) {
-  const trouble = interview ? interview.trouble : ownTrouble;
-  const problem = ownProblem || (trouble ? troubleText(trouble, interview) : "");
-  const needsToken = trouble?.code === "unauthorized";
-  const isStuck = interview ? interview.link.isClosed && !interview.isWhole && trouble?.code !== "too_long" : trouble;
-  const isUnfinished = stage === "result" && isStuck;
-  const deafness =
-    stage === "listening" && !interview.isPaused ? microphoneProblem || interview.microphone.problem : "";
-  const prompt = interview ? promptText(interview) : (starting?.prompt ?? "");
+/** An alarm that has just appeared is brought into sight. */
+function drawMessages(stage, state) {
   const unseen = ["trouble", "microphone-trouble", "token"].filter((id) => $(id).closest("[hidden]"));
-  show({
-    trouble: problem || isUnfinished,
-    "token-form": needsToken,
-    retry: isStuck && !needsToken,
-    rescue: trouble && interview?.microphone && stage !== "result",
-    "microphone-trouble": deafness,
-    prompt: prompt && !deafness,
-  });
-  setText("problem", problem || (isUnfinished ? "The scoring was stopped before its end." : ""));
-  setText("microphone-problem", deafness);
-  setText("prompt", prompt);
+  drawTrouble(stage, state);
+  drawPrompt(stage, state);
   const appeared = unseen.filter((id) => !$(id).closest("[hidden]"));
   if (appeared.length) scrollTo(0, 0);
   if (appeared.includes("token")) $("token").focus();
+}
+
+function drawTrouble(stage, state) {
+  const { interview } = state;
+  const trouble = interview ? interview.trouble : state.trouble;
+  const needsToken = trouble?.code === "unauthorized";
+  const isStuck = interview ? interview.link.isClosed && !interview.isWhole && trouble?.code !== "too_long" : trouble;
+  const unfinished = stage === "result" && isStuck ? "The scoring was stopped before its end." : "";
+  const problem = state.problem || (trouble ? troubleText(trouble, interview) : unfinished);
+  show({
+    trouble: problem,
+    "token-form": needsToken,
+    retry: isStuck && !needsToken,
+    rescue: trouble && interview?.microphone && stage !== "result",
+  });
+  setText("problem", problem);
+}
+
+/** What to do now, unless the microphone has to be seen to first. */
+function drawPrompt(stage, { interview, microphoneProblem, starting }) {
+  const needsMicrophone = stage === "listening" && !interview.isPaused;
+  const deafness = needsMicrophone ? microphoneProblem || interview.microphone.problem : "";
+  const prompt = interview ? promptText(interview) : (starting?.prompt ?? "");
+  show({ "microphone-trouble": deafness, prompt: prompt && !deafness });
+  setText("microphone-problem", deafness);
+  setText("prompt", prompt);
+}
+
+/** What a screen reader says of the result. */
+function announcement(stage, { interview, hidden }) {
+  if (stage !== "result" || !interview.results.final) return "";
+  return hidden ? "The result is ready, and hidden." : summaryText(interview.results);
 }
 
 function drawTools({ stage, speakers, results }) {
@@ -118,8 +135,7 @@ function drawModel({ model: { targets } }) {
   const unproven = targets.filter((target) => target.notice).map((target) => target.title);
   show({ "model-notice": unproven.length });
   const scales = new Intl.ListFormat("en", { type: "disjunction" }).format(unproven);
-  setText(
-    "model-notice",
-    `This server's model is not validated for ${scales}. That number is a demonstration, not anyone's score.`,
-  );
+  const subject = unproven.length > 1 ? "Each of those numbers" : "That number";
+  const caution = `${subject} is a demonstration, not anyone's score.`;
+  setText("model-notice", `This server's model is not validated for ${scales}. ${caution}`);
 }

@@ -6,9 +6,10 @@ const GREETING_MS = 8000;
 export const access = { token: "" };
 
 export function takeTokenFromAddress() {
-  const [, token] = location.hash.match(/^#token=(.+)/) ?? [];
+  const fragment = location.hash.slice(1).replace(/[+&]/g, encodeURIComponent); // a secret may hold these, or a lone %
+  const token = new URLSearchParams(fragment).get("token");
   if (!token) return false;
-  access.token = decodeURIComponent(token);
+  access.token = token;
   history.replaceState(null, "", location.pathname + location.search);
   return true;
 }

@@ -54,6 +54,12 @@ NOISE = """(level) => void (window.standIn = async () => {
   noise.start();
   return out.stream;
 })"""
+# Drops an empty file of that name on the page.
+DROP = """(name) => {
+  const dataTransfer = new DataTransfer();
+  dataTransfer.items.add(new File([], name));
+  document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true }));
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -190,6 +196,7 @@ def test_a_call_has_a_channel_and_only_speech_that_counted_is_retrieved(page, se
     moments = sorted((moment["start"], moment["end"]) for moment in final["moments"])
     bars = re.findall(r"M([\d.]+) \d+H([\d.]+)", page.locator("path.moment").get_attribute("d"))
     bars = [(float(start), float(end)) for start, end in bars]
+    expect(page.locator("#view")).not_to_contain_text("Nobody was heard")
     assert overlap(moments, final["interviewer_speech"]) > 1
     assert overlap(bars, final["interviewer_speech"]) == 0
     assert overlap(bars, moments) == pytest.approx(len(moments) * bundled.front_end.segment_seconds)
@@ -205,6 +212,12 @@ def test_a_result_is_saved_as_the_commands_report_and_never_lost_unasked(page, s
     page.fill("#label", label)
     page.set_input_files("#file", talk)
     reach(page, "result")
+    page.click("#hide")
+    assert "90% interval" not in page.locator("body").text_content()  # nor for a screen reader
+    page.click("#hide")
+    expect(page.locator("#announcement")).to_contain_text("90% interval")
+    places = [button.bounding_box() for button in page.locator("#bar button:visible").all()]
+    assert places == sorted(places, key=lambda box: (box["y"], box["x"]))  # so Tab goes in reading order
     page.dblclick("#next")
     press(page, "Keep it")
     with page.expect_event("dialog") as asked:
@@ -239,13 +252,20 @@ def test_a_bad_file_or_a_wrong_choice_is_explained_in_the_pages_words(page, serv
     (tmp_path / "bad.wav").write_text("hello")
     page.set_input_files("#file", tmp_path / "bad.wav")
     expect(page.locator("#problem")).to_contain_text("bad.wav could not be scored: this is not audio")
+    page.evaluate(DROP, "empty.wav")
+    expect(page.locator("#problem")).to_have_text("empty.wav could not be scored: it holds no audio.")
     page.check("#who [value=channel]")
     page.select_option("#who [name=channel]", "right")
     page.set_input_files("#file", alone := write_wav(tmp_path / "alone.wav", demo[: 20 * RATE]))
     expect(page.locator("#problem")).to_contain_text("only one channel")
-    page.check("#who [value=interviewer]")
+    page.select_option("#who [name=channel]", "left")
     page.set_input_files("#file", alone)
-    reach(page, "result")
+    expect(page.locator("#view")).to_contain_text("Nobody was heard on another channel")
+    page.evaluate(DROP, "another.wav")
+    expect(page.locator("#heading")).to_have_text("alone.wav")
+    page.click("#change")
+    page.check("#change-form [value=interviewer]")
+    page.get_by_text("Score again", exact=True).click()
     expect(page.locator(".warnings")).to_contain_text("If the participant is alone, say so under “Change who speaks”")
     expect(page.locator(".absent")).to_have_text("No estimate")
     assert "--" not in page.locator("main").inner_text()
@@ -261,6 +281,12 @@ def test_a_file_with_two_sound_tracks_asks_which(page, server, bundled, talk, tm
     page.fill("#track", "1")
     page.set_input_files("#file", both)
     assert_same([saved_final(page, tmp_path)], score_file(both, bundled, first="interviewer", track=1))
+
+
+def test_a_link_may_carry_any_secret(page, server):
+    page.goto(f"http://127.0.0.1:{server.port}/#token=a+b&c=100%sure%21")
+    page.wait_for_function("() => starts.length")
+    assert page.evaluate("starts[0].token") == "a+b&c=100%sure!"
 
 
 def test_no_finding_names_an_option(bundled):
@@ -345,8 +371,12 @@ def test_a_voice_sample_needs_no_server_and_changes_nothing_until_it_is_used(pag
     page.click("#record")
     expect(page.locator("#time")).not_to_have_text(re.compile("^(0:00)?$"))
     is_up = False
+    page.click("#pause")
     page.click("#enrol")
+    expect(page.locator("#heading")).to_have_text("Listening")
     page.keyboard.press("Escape")
+    expect(page.locator("#heading")).to_have_text("Paused")
+    page.click("#pause")
     page.click("#enrol")
     expect(page.locator("#sample-use")).to_be_enabled()
     expect(page.locator("#separation")).to_contain_text("first to speak is taken for the interviewer")
@@ -402,7 +432,8 @@ def test_each_target_is_shown_on_its_own_scale_with_no_more_certainty_than_it_ha
     write_report(report, [opening, final | {"quality": ["unfamiliar"]}], "Unfamiliar", About())
     page.reload()
     expect(page.locator(".spread").first).to_have_text("No interval: its error on this audio is unknown")
-    expect(page.locator(".interval")).to_have_count(0)
+    expect(page.locator(".unproven .interval").first).to_have_attribute("width", "100.00%")
+    expect(page.locator(".unproven")).to_have_count(2)
 
 
 def test_chromes_own_webm_is_read_to_its_end(page, server):
