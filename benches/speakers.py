@@ -31,7 +31,7 @@ from tests.speech import RATE
 TABLES = ("control/manifest.csv", "eatd/manifest.csv", "studio/voices.csv")
 SPEAKER_FLAGS = {"multiple_voices", "unclear_speakers"}
 FLAG_HEADER = ["Case", "Number withheld", "Flagged"]
-FIRST_SEED = 2000  # take new seeds for final figures whenever a rule has changed
+FIRST_SEED = 3000  # take new seeds for final figures whenever a rule has changed
 # Speakers of the train splits whom the encoder leaves out, so that thresholds can be chosen on them.
 FOR_THRESHOLDS = [
     *(f"s{number:04}" for number in (36, 594, 1027, 1309, 2022, 2129, 2242, 2402, 2799, 8002, 9609, 9616, 9630, 9646)),

@@ -29,7 +29,7 @@ EXPECTED_VOICES = 0.75  # the distinctness that suffices where two people are kn
 STANDING_OUT = 320  # the distinctness, times the blocks heard, that ends the holding back
 # A sample is its side's voice if it is much nearer to that side than to the other, or hardly separable from it.
 OWN_VOICE = 0.45  # the ratio of the two distances, times the separation
-CLEAR_OPENING = 2.0  # log odds
+CLEAR_OPENING = 6.0  # log odds
 MOST_LEAKED, MOST_LOST = 0.2, 0.3
 SIGNS: dict[Person, int] = {"participant": 1, "interviewer": -1}  # so the first side is the participant's
 
