@@ -85,8 +85,9 @@ def _turns(first: Floats, second: Floats) -> int:
 class SecondVoice:
     """Looks at the first prints a few times as they come, and from then on in two ways.
 
-    The latest prints show a conversation. Those looks vote, so a longer stream has no more chances of a false
-    alarm. An even selection of all the prints shows a voice that came only once.
+    The latest prints show a conversation. Those looks vote, so that a long stream's false alarms do not add up.
+    An even selection of all the prints shows a voice that came only once. A voice that is `suspected` but not `found`
+    may be the same person's, at a microphone that has moved.
     """
 
     def __init__(self) -> None:
