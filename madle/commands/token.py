@@ -6,13 +6,11 @@ import click
 
 from madle.commands import shell
 from madle.errors import MadleError
-from madle.support.tokens import SHORTEST_SAFE_SECRET, expiring_token, read_token
-
-YEAR = 366 * 24 * 3600
+from madle.support.tokens import LONGEST_LIFE, SHORTEST_SAFE_SECRET, expiring_token, read_token
 
 
 @click.command()
-@click.option("--seconds", type=click.IntRange(1, YEAR), required=True, help="For how long it opens streams.")
+@click.option("--seconds", type=click.IntRange(1, LONGEST_LIFE), required=True, help="For how long it opens streams.")
 @click.option("--token-file", type=shell.EXISTING_FILE, help="The server's secret, unless it is in MADLE_TOKEN.")
 def token(seconds: int, token_file: Path | None) -> None:
     """Print an expiring token, so that a browser need not know the server's secret."""

@@ -1,5 +1,6 @@
 """The messages that open and break off a stream. Those in between come from a `Narrator`."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Unpack
 
 from madle.audio.grid import MIN_SPEECH_SECONDS, SAMPLE_RATE
@@ -46,12 +47,17 @@ def target(calibration: "Calibration") -> Target:
         decimals=scale.decimals,
         validated=calibration.validated,
         evidence=calibration.evidence,
-        notice=None if calibration.validated else DEMONSTRATION.format(scale.title),
+        notice=_notice([calibration]),
     )
 
 
 def notice(model: "Checkpoint") -> str | None:
-    titles = [own.scale.title for own in model.calibrations if not own.validated]
+    return _notice(model.calibrations)
+
+
+def _notice(calibrations: Sequence["Calibration"]) -> str | None:
+    scales = [own.scale for own in calibrations if not own.validated]
+    titles = [scale.title if scale.bands else f"value of {scale.title}" for scale in scales]
     return DEMONSTRATION.format(" or ".join(titles)) if titles else None
 
 
