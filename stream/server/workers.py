@@ -60,6 +60,7 @@ def _tls(options: ServerOptions) -> ssl.SSLContext | None:
     if options.tls_cert is None:
         return None
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.num_tickets = 0  # a threaded client that reads one while it writes can lose its request
     try:
         context.load_cert_chain(options.tls_cert, options.tls_key)
     except OSError as error:
