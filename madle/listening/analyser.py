@@ -22,7 +22,7 @@ from madle.support.device import CPU
 from madle.support.export import Stage, exported, with_methods
 from madle.support.graphs import GPU_BATCH, replayed
 
-CPU_BLOCKS = 48  # more no longer fit a core's cache
+CPU_BLOCKS = 80  # holds a step of 400 live streams; larger batches are no quicker
 
 
 class Sound(NamedTuple):

@@ -12,13 +12,13 @@ from pathlib import Path
 import torch
 
 from madle.audio.grid import Floats
-from madle.listening.analyser import CPU_BLOCKS, Analyser, Analysis
+from madle.listening.analyser import Analyser, Analysis
 from madle.listening.listener import Listener, Update
 from madle.speakers.voice_model import VoiceModel
 from madle.support.batches import in_batches
 from madle.support.device import CPU
 
-BATCH_BLOCKS = CPU_BLOCKS  # of one recording at a time
+BATCH_BLOCKS = 48  # of one recording at a time
 
 
 def shared_analyser(voice_model: str | Path | None = None, device: torch.device = CPU) -> Analyser:
