@@ -80,7 +80,7 @@ def write_all(entries: Sequence["Entry"], lines: Iterator[Mapping[str, Any] | Ma
             with printing():
                 if isinstance(line, MadleError):
                     failures += 1
-                    click.echo(f"madle: {entry.path}: {line}", err=True)
+                    click.echo(": ".join(filter(None, ["madle", entry.path, str(line)])), err=True)
                     line = {"type": "error", "code": line.code, "message": line.message, "error": line.message}
                 print_notes(Note("corrected", entry.path, text) for text in line.get("notes", ()))
                 write(entry, line)

@@ -37,14 +37,16 @@ def print_notes(notes: Iterable["Note"], err: bool = True) -> None:
 @click.option("--json", "as_json", is_flag=True, help="A line for each recording. Notes go to standard error.")
 def corpus(path: Path, columns: tuple[str, ...], targets: tuple[str, ...], as_json: bool) -> None:
     """Show what a corpus holds, and what was corrected or left out."""
-    from madle.audio.grid import FrontEndConfig
     from madle.corpora import read_corpus
     from madle.corpora.columns import layout_for
+
+    found = read_corpus(path, layout_for(columns, targets))  # a mistake is named before the slow imports
+
+    from madle.audio.grid import FrontEndConfig
     from madle.corpora.features import load_examples
     from madle.corpora.overview import overview, recording_facts
     from madle.corpora.records import SPLITS
 
-    found = read_corpus(path, layout_for(columns, targets))
     examples = load_examples(found, FrontEndConfig(), SPLITS)
     if as_json:
         for example in examples:

@@ -5,7 +5,8 @@ from pathlib import Path
 from madle.corpora.columns import Layout
 from madle.corpora.daic import read_daic
 from madle.corpora.eatd import read_eatd
-from madle.corpora.manifest import manifest_in, read_manifest
+from madle.corpora.manifest import manifest_in
+from madle.corpora.manifest_corpus import read_manifest
 from madle.corpora.records import Corpus, Folder, Note
 from madle.errors import MadleError
 from madle.support.files import check_inputs

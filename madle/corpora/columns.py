@@ -74,13 +74,26 @@ class Layout:
         return found
 
     def target_headings(self, headings: Sequence[str], table: str) -> dict[str, str]:
-        found = {name: own[0] for name in self.targets if (own := self.candidates(name, headings, table))}
+        found = {name: heading for name in self.targets if (heading := self._target_heading(name, headings, table))}
+        if len(set(found.values())) < len(found):
+            raise MadleError(f"two targets name the same column of {table}; check --target")
         absent = [name for name in self.targets if name not in found]
         if absent and (self.needs_every_target or not found):
             what, name = ("score column", "NAME") if absent[0] == PHQ8.name else (f"column for {absent[0]}", absent[0])
             scales = f", where NAME is {', '.join(QUESTIONNAIRES)} or your own" if name == "NAME" else ""
             raise MadleError(f"{table} has no {what}; name it with --target {name}=COLUMN{scales}; {choices(headings)}")
         return found
+
+    def _target_heading(self, name: str, headings: Sequence[str], table: str) -> str | None:
+        candidates = self.candidates(name, headings, table)
+        if self.given(name) is None and name in QUESTIONNAIRES and f"{name[:3]}1" in map(plain_name, headings):
+            candidates = [own for own in candidates if plain_name(own) != name]  # beside phq1, phq9 is the ninth item
+        remembered = [own for own in candidates if plain_name(own) == plain_name(self.remembered.get(name, ""))]
+        if len(set(candidates)) > 1 and not remembered and plain_name(candidates[0]) != "score":
+            raise MadleError(
+                f"{table}: both {candidates[0]} and {candidates[1]} could be {name}; choose with --target {name}=COLUMN"
+            )
+        return next(iter(remembered or candidates), None)
 
 
 def layout_for(columns: Sequence[str], targets: Sequence[str], model: "Checkpoint | None" = None) -> Layout:

@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 from madle.corpora.columns import Layout
+from madle.corpora.labels import score_of
 from madle.corpora.records import Corpus, Folder, Note, Recording, Source
 from madle.corpora.tables import Row, read_table
 from madle.errors import MadleError
@@ -68,7 +69,7 @@ def _scores(row: Row, layout: Layout) -> tuple[float | None, ...]:
     """The label files differ in their headings, and the test split's has no items."""
     headings = {plain_name(heading): heading for heading in row.written}
     found = {name: [headings[own] for own in layout.headings_for(name) if own in headings] for name in layout.targets}
-    return tuple(row.score(name, own[0] if own else None) for name, own in found.items())
+    return tuple(score_of(row.written[own[0]] if own else "", name, row.where) for name, own in found.items())
 
 
 def _add(corpus: Corpus, folder: Folder, speaker: str, split: str, row: Row, scores: tuple[float | None, ...]) -> None:

@@ -1,5 +1,6 @@
 """Recordings in groups by a column of their table, such as the site."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from madle.corpora.columns import find_heading
@@ -31,3 +32,9 @@ def check_hold_out(recordings: Sequence[Recording], heading: str) -> None:
         raise MadleError(f"--hold-out: {lacking.audio[0].name} has no {heading}; fill it in")
     if len(set(groups)) < 2:
         raise MadleError(f"--hold-out: every training recording has the same {heading}; it needs two or more")
+    memberships = {(recording.speaker, group) for recording, group in zip(recordings, groups, strict=True)}
+    counts = Counter(speaker for speaker, _ in memberships)
+    if 2 * sum(count > 1 for count in counts.values()) > len(counts):
+        raise MadleError(
+            f"--hold-out: most people have more than one {heading}, so few would be left to train; use --by"
+        )

@@ -1,20 +1,15 @@
 """A manifest: a table with a row for each recording."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from madle.corpora.columns import HEADINGS, Layout, choices
-from madle.corpora.names import find_file, folded, person_key
-from madle.corpora.people import person_heading
-from madle.corpora.records import SPLITS, Corpus, First, Note, Recording, Source, Visit
+from madle.corpora.names import find_file
+from madle.corpora.records import First, Note, Recording, Source
 from madle.corpora.tables import Row, Table, as_number, find_table, without_asides
-from madle.corpora.visits import visits_of
 from madle.errors import MadleError
 
-SPLIT_NAMES = {"training": "train", "val": "dev", "valid": "dev", "validation": "dev", "testing": "test"}
-GENDER_NAMES = {"male": "m", "female": "f"}
 FIRSTS: dict[str, First] = {"interviewer": "interviewer", "participant": "participant"}
 YES, NO = ("yes", "y", "true", "1", "1.0"), ("no", "n", "false", "0", "0.0")
 SUFFIX = re.compile(r"\w\.[a-z]\w{1,3}$|\.3gp$", re.IGNORECASE)
@@ -81,100 +76,6 @@ def _table(path: Path, layout: Layout) -> Table:
         f"{path.name} has no header row with a column {layout.given('path') or 'path'!r} of recordings; "
         f"name it with --column path=COLUMN{f'; {choices(other.headings)}' if other else ''}"
     )
-
-
-def read_manifest(path: Path, layout: Layout) -> Corpus:
-    """With no targets in `layout`, the rows need no score."""
-    manifest = open_manifest(path, layout)
-    name = path.resolve().parent.name if path.stem.lower() == "manifest" else path.stem
-    corpus = Corpus(name, notes=manifest.notes, targets=list(layout.targets), tables=[path])
-    corpus.headings = manifest.headings | layout.target_headings(manifest.table.headings, path.name)
-    absent = [name for name in layout.targets if name not in corpus.headings]
-    corpus.notes += [Note("noticed", path.name, f"it has no column for {name}") for name in absent]
-    rows = _with_people(manifest, layout, corpus)
-    visits = _visits(manifest, layout, rows, corpus)
-
-    seen: dict[Recording, tuple[Row, Recording]] = {}
-    for row, visit in zip(rows, visits, strict=True):
-        if not row.given("path"):
-            corpus.leave_out(row["speaker"] or row.where, "the row names no recording")
-            continue
-        scores = tuple(row.score(name, corpus.headings.get(name)) for name in corpus.targets)
-        heard = manifest.recording(row)
-        recording = replace(heard, split=_split(row), scores=scores, gender=_gender(row), visit=visit)
-        corpus.claim(f"speaker {recording.speaker}", recording.split, row.where)
-        corpus.claim(f"the file {recording.audio[0].path}", recording.split, row.where)
-        first_row, first = seen.setdefault(replace(heard, speaker=row["speaker"]), (row, recording))
-        if first_row is row:
-            corpus.add(recording)
-        elif (first.scores, first.visit) == (scores, visit):
-            corpus.leave_out(recording.speaker, "the row repeats another", f"{row.where} repeats {first_row.where}")
-        else:
-            what = "visit" if first.scores == scores else "score"
-            raise MadleError(f"{row.where}: {row['path']} has another {what} in {first_row.where}; keep one")
-    if not corpus.recordings:
-        raise MadleError(
-            f"{path.name} has no row with a recording{' and a score' * bool(corpus.targets)}; check --column"
-        )
-    return corpus
-
-
-def _with_people(manifest: Manifest, layout: Layout, corpus: Corpus) -> list[Row]:
-    """The rows with their person, in one spelling, as the cell `speaker`. It is empty if no column names them."""
-    table = manifest.path.name
-    heading = person_heading(manifest.rows, layout, corpus.headings, table)
-    if heading is None:
-        corpus.notes.append(Note("noticed", table, "no column names the people, so each row counts as another person"))
-        return manifest.rows
-    corpus.headings["speaker"] = heading
-    if layout.given("speaker") is None and folded(heading) != "speaker":
-        corpus.notes.append(Note("noticed", table, f"took the column {heading} for the people"))
-    spellings: dict[str, str] = {}
-    rows = []
-    for row in manifest.rows:
-        row = replace(row, cells=row.cells | {"speaker": row.written[heading]})
-        if not row.given("speaker") and row.given("path"):
-            code = f" ({row['speaker']} means missing)" if row["speaker"] else ""
-            raise MadleError(f"{row.where}: the speaker is empty{code}; fill in its {heading}")
-        rows.append(replace(row, cells=row.cells | {"speaker": _first_spelling(row["speaker"], spellings, corpus)}))
-    return rows
-
-
-def _visits(manifest: Manifest, layout: Layout, rows: Sequence[Row], corpus: Corpus) -> list[Visit | None]:
-    """From the first column that can be put in order. Only the change between visits needs one."""
-    problems = []
-    for heading in layout.candidates("visit", manifest.table.headings, manifest.path.name):
-        try:
-            visits = visits_of([row.written[heading] for row in rows], [row["speaker"] for row in rows])
-        except MadleError as error:
-            problems.append(f"its column {heading} cannot be put in order: {error}")
-        else:
-            corpus.headings["visit"], corpus.visit_problem = heading, ""
-            return visits
-    if problems:
-        corpus.visit_problem = problems[0]
-        corpus.notes.append(Note("noticed", manifest.path.name, problems[0]))
-    return [None] * len(rows)
-
-
-def _first_spelling(speaker: str, spellings: dict[str, str], corpus: Corpus) -> str:
-    first = spellings.setdefault(person_key(speaker), speaker)
-    note = Note("noticed", first, f"took {speaker} for the same person")
-    if folded(first) != folded(speaker) and note not in corpus.notes:
-        corpus.notes.append(note)
-    return first
-
-
-def _split(row: Row) -> str:
-    split = row.cells.get("split", "train").lower()
-    if (split := SPLIT_NAMES.get(split, split)) not in SPLITS:
-        raise MadleError(f"{row.where}: the split is {row['split']!r}; write train, dev or test")
-    return split
-
-
-def _gender(row: Row) -> str | None:
-    gender = folded(row.given("gender") or "")
-    return GENDER_NAMES.get(gender, gender) or None
 
 
 def _file(folder: Path, row: Row, column: str) -> Path:

@@ -10,7 +10,7 @@ from datetime import datetime, time
 
 from madle.corpora.records import Source
 from madle.errors import MadleError
-from madle.evidence.scale import plain_name, published_scale
+from madle.evidence.scale import plain_name
 
 SEPARATORS = ",\t;|"
 HEADER_WITHIN = 20  # rows
@@ -18,7 +18,6 @@ EXTRA_HEADERS = 2  # rows of descriptions or units under the header; Qualtrics w
 TOTALS = re.compile(r"(grand |sub)?totals?|sum|mean|average|avg|median|sd|min|max|count|n", re.IGNORECASE)
 # What R, pandas, Excel, SQL, SPSS and REDCap write for no value. Na and Nan are names.
 MISSING = re.compile(r"NA|na|NaN|nan|NI|(?i:#?n/a|<na>|null|none|unk|unknown|missing|nask|asku|navu|[-.?]|-9+(\.0)?|)")
-NO_SCORE = re.compile(r"999+|888+|777+|(?i:refused|declined|not (done|completed|available)|n\.?[ad]\.?)")
 TIME_LIKE = re.compile(r"\d[\d:.,]*")
 
 Lines = list[tuple[int, list[str]]]  # each row's number and cells
@@ -65,21 +64,6 @@ class Row:
     def number(self, column: str) -> float:
         return parse_number(self[column], column, self.where)
 
-    def score(self, target: str, heading: str | None) -> float | None:
-        """None if it is missing. To a plain number, 999 is a number like any other."""
-        text, scale = self.written[heading] if heading else "", published_scale(target)
-        if MISSING.fullmatch(text) or (NO_SCORE.fullmatch(text) and (scale or not text.isdigit())):
-            return None
-        score, cure = as_number(text), "correct it, or empty the cell if it is missing"
-        if score is None:
-            raise MadleError(f"{self.where}: the score {text!r} in {heading} is no number; {cure}")
-        if scale and not scale.holds(score):
-            other = ", or name another scale with --target" if heading and plain_name(heading) == "score" else ""
-            raise MadleError(
-                f"{self.where}: the score {text} is outside {scale.range_text} of {scale.title}; {cure}{other}"
-            )
-        return score
-
 
 @dataclass(frozen=True)
 class Table:
@@ -103,12 +87,22 @@ class Table:
 
 
 def find_table(source: Source, is_header: Callable[[list[str]], bool], stray_quotes: bool = False) -> Table | None:
-    """Under the first row whose plain headings pass the test, with any separator or on any sheet."""
-    for lines in _readings(source, stray_quotes):
+    """Under the first row whose plain headings pass the test, with any separator or on any one sheet."""
+
+    def table_in(lines: Lines) -> Table | None:
         for position, (_, headings) in enumerate(lines[:HEADER_WITHIN]):
             if is_header([plain_name(heading) for heading in headings]):
                 return Table(source.name, headings, [line for line in lines[position + 1 :] if line[1] != headings])
-    return None
+        return None
+
+    if not source.name.lower().endswith(".xlsx"):
+        return next(filter(None, map(table_in, _readings(source, stray_quotes))), None)
+    tables = {title: table for title, rows in _sheets(source).items() if (table := table_in(_numbered(rows)))}
+    if len(filled := [title for title, table in tables.items() if table.lines]) > 1:
+        raise MadleError(
+            f"{source.name} has such a table on the sheets {filled[0]} and {filled[1]}; join them, or hide all but one"
+        )
+    return tables[filled[0]] if filled else next(iter(tables.values()), None)
 
 
 def read_table(
@@ -154,10 +148,7 @@ def _distinct(headings: list[str]) -> list[str]:
 
 
 def _readings(source: Source, stray_quotes: bool) -> Iterator[Lines]:
-    """The file's rows under each separator, or those of each sheet."""
-    if source.name.lower().endswith(".xlsx"):
-        yield from map(_numbered, _sheets(source))
-        return
+    """The file's rows under each separator."""
     lines = list(io.StringIO(read_text(source), newline=None))
     for separator in SEPARATORS:
         pieces = _records(lines, separator) if stray_quotes else [lines]
@@ -187,15 +178,28 @@ def _records(lines: list[str], separator: str) -> Iterator[list[str]]:
     yield record
 
 
-def _sheets(source: Source) -> list[list[list[str]]]:
+def _sheets(source: Source) -> dict[str, list[list[str]]]:
+    """The rows of each that is not hidden."""
     import openpyxl
 
     with source.open() as file:
         try:
-            sheets = openpyxl.load_workbook(file, data_only=True).worksheets
+            values, formulas = (openpyxl.load_workbook(file, data_only=only) for only in (True, False))
         except Exception as error:  # it passes on whatever its zip and XML readers raise
             raise MadleError(f"{source.name} is not an Excel workbook ({error}); save it again") from None
-    return [[[_cell_text(cell.value, cell.number_format) for cell in row] for row in sheet.rows] for sheet in sheets]
+    sheets = [sheet for sheet in values.worksheets if sheet.sheet_state == "visible"]
+    for sheet in sheets:
+        for cell in (cell for row in formulas[sheet.title].rows for cell in row if cell.data_type == "f"):
+            saved = sheet[cell.coordinate]
+            if saved.value is None and saved.data_type == "n":  # an empty text has another type
+                raise MadleError(
+                    f"{source.name}: the formula in {sheet.title}!{cell.coordinate} has no saved value; "
+                    "open the file in a spreadsheet program, and save it"
+                )
+    return {
+        sheet.title: [[_cell_text(cell.value, cell.number_format) for cell in row] for row in sheet.rows]
+        for sheet in sheets
+    }
 
 
 def _cell_text(value: object, number_format: str) -> str:

@@ -33,7 +33,7 @@ def unseen(model: Checkpoint, corpus: Corpus, examples: Sequence[Example], by_id
         )
     seen = met_before(examples, model.trained_on, by_id)
     if seen and seen == speakers_of(examples):
-        cure = "use other speakers, or report their cross-validation with madle train --report"
+        cure = "use other speakers (for these, madle train --report without --from gives the cross-validation)"
         if met_before(examples, model.trained_on, by_id=False) != seen:
             cure += ", or add --new-speakers if these only share their ids"
         raise MadleError(f"the model was trained on all {len(seen)} of these speakers, so none can count; {cure}")

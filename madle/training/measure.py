@@ -119,6 +119,8 @@ def _change(calibration: Calibration, outcomes: Sequence[Outcome]) -> dict[str, 
     if not cases:
         return None
     scores, labels = np.array([(case.score, case.label) for case in cases]).T
+    if not calibration.change.half_widths:  # the whole scale would cover everything
+        cases = [case._replace(interval=None) for case in cases]
     return {
         **group(cases),
         "no_change_mae": tidy(abs(labels).mean()),

@@ -7,6 +7,7 @@ from madle.audio.grid import MIN_SPEECH_SECONDS
 from madle.checkpoint import Checkpoint
 from madle.corpora.flow import CROSS_VALIDATION
 from madle.evidence.verdict import CONSTANT, NO_CHANGE, RESAMPLES
+from madle.results.describe import listed
 
 LOSSES = {"smooth_l1": "a smooth L1 loss", "mae": "the mean absolute error", "rmse": "the root mean square error"}
 
@@ -19,7 +20,7 @@ def methods(model: Checkpoint, result: dict[str, Any]) -> list[str]:
 
 def _model(model: Checkpoint) -> list[str]:
     config = model.network.config
-    outcomes = " and ".join(f"{scale.title} ({scale.range_text})" for scale in model.scales)
+    outcomes = listed([f"{scale.title} ({scale.range_text})" for scale in model.scales])
     encoder = "NetVLAD on 80 log Mel bands"
     if config.is_pretrained:
         encoder = (
@@ -45,7 +46,7 @@ def _training(model: Checkpoint) -> list[str]:
     sentences = [
         f"The model was {start} on {card['speakers']} speakers of {card['corpus']} ({card['speech_hours']} hours of "
         f"speech; scores: {card['scale']}), for {recipe['epochs']} epochs with {LOSSES[recipe['loss']]}, a learning "
-        f"rate of {recipe['learning_rate']:g} and seed {card['seed']}.",
+        f"rate of {recipe['learning_rate']:.3g} and seed {card['seed']}.",
         "Missing scores were not imputed, and no score was reweighted or resampled for being rare.",
     ]
     if recipe.get("altering") and recipe.get("copies"):
@@ -77,10 +78,10 @@ def _intervals(model: Checkpoint) -> list[str]:
 
 
 def _evaluation(model: Checkpoint, result: dict[str, Any]) -> list[str]:
-    listed, analysed = result["flow"]["listed"], result["flow"]["analysed"]
+    everyone, analysed = result["flow"]["listed"], result["flow"]["analysed"]
     counts = (
         f"{analysed['recordings']} recordings of {analysed['people']} people in {result['corpus']}, out of "
-        f"{listed['recordings']} recordings of {listed['people']} people listed"
+        f"{everyone['recordings']} recordings of {everyone['people']} people listed"
     )
     if result["split"] == CROSS_VALIDATION:
         design = f"Performance is that of this internal validation, on {counts}. It set the intervals too."
@@ -98,9 +99,12 @@ def _evaluation(model: Checkpoint, result: dict[str, Any]) -> list[str]:
     if by := list(result.get("by", ())):
         sentences.append(f"Errors and coverage are also given by {' and by '.join(by)}.")
     if any(measures["change"] for measures in result["targets"].values()):
-        sentences.append(
-            "Change was the difference between a person's successive visits. Its interval came from unseen people's "
-            f"own pairs of visits, and it was called validated if it beat no change in the same way, over at least "
-            f"{NO_CHANGE.least_speakers} people."
-        )
+        sentences.append("Change was the difference between a person's successive visits.")
+        if any(calibration.change.half_widths for calibration in model.calibrations):
+            sentences.append(
+                "Its interval came from unseen people's own pairs of visits, and it was called validated if it beat "
+                f"no change in the same way, over at least {NO_CHANGE.least_speakers} people."
+            )
+        else:
+            sentences.append("The model was not calibrated on visits, so a change has no interval.")
     return sentences

@@ -12,13 +12,24 @@ from madle.corpora.records import Note, note_lines
 from madle.results.report import write_page
 from madle.training.charts import performance_picture, visit_charts
 from madle.training.methods import methods
-from madle.training.tables import Table, accuracy_table, change_text, counts_text, groups_table, quoted_for
+from madle.training.tables import (
+    Table,
+    accuracy_table,
+    change_text,
+    counts_text,
+    groups_table,
+    quoted_for,
+    result_text,
+    warnings_of,
+)
 
 
 def write_evaluation(path: Path, title: str, model: Checkpoint, result: dict[str, Any]) -> None:
     targets = [
         {
             **measures["target"],
+            "result": result_text(measures),
+            "is_sound": measures["target"]["validated"] and not warnings_of(measures),
             "counts": counts_text(measures),
             "tables": [accuracy_table(measures, quoted_for(result, name)), groups_table(measures)],
             "picture": performance_picture(measures, result["predictions"]),

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from madle.evidence.calibration import COVERAGE
+
 Table = list[list[str]]
 
 MEASURES = {
@@ -75,6 +77,27 @@ def counts_text(measures: dict[str, Any]) -> str:
     )
 
 
+def result_text(measures: dict[str, Any]) -> str:
+    """These recordings' own result, which may differ from the evidence that the model came with."""
+    form, model = _points(measures), measures["model"]["mae"]
+    text = (
+        f"Here, MAE {with_range(model['value'], model['interval'], form)} against "
+        f"{measures['constant']['mae']['value']:{form}} for the training median."
+    )
+    return " ".join([text, *warnings_of(measures)])
+
+
+def warnings_of(measures: dict[str, Any]) -> list[str]:
+    ends, found = measures["at_end"], []
+    if measures["model"]["mae"]["value"] >= measures["constant"]["mae"]["value"]:
+        found.append("On these people, the model is no better than a constant.")
+    if ends["coverage"] is not None and ends["coverage_interval"][1] < COVERAGE:
+        found.append(f"Its 90% interval covered only {ends['coverage']:.0%} of them; run madle calibrate.")
+    if 2 * ends["unfamiliar"] > ends["recordings"]:
+        found.append("Most of this audio is unfamiliar to the model, so it got no interval.")
+    return found
+
+
 def change_text(measures: dict[str, Any]) -> str:
     if not (change := measures["change"]):
         return ""
@@ -96,7 +119,7 @@ def measures_text(result: dict[str, Any]) -> str:
         target = measures["target"]
         parts.append("{}, from {:g} to {:g}\n".format(target["title"], *target["range"]))
         parts += map(markdown, (accuracy_table(measures, quoted_for(result, name)), groups_table(measures)))
-        parts += filter(None, (counts_text(measures), change_text(measures)))
+        parts += filter(None, (counts_text(measures), change_text(measures), result_text(measures)))
         parts.append(f"The model's evidence: {target['evidence']}\n")
     return "\n".join(parts)
 

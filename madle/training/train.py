@@ -13,6 +13,7 @@ from madle.corpora.records import Corpus
 from madle.errors import MadleError
 from madle.evidence.scale import Scale, scale_of
 from madle.model.encoders.base import Extractor
+from madle.results.describe import listed
 from madle.training.baselines import fit_baselines
 from madle.training.jobs import Job, Start, forget, run_locally
 from madle.training.measure import for_a_card, measure
@@ -99,7 +100,7 @@ def _card(corpus: Corpus, plan: Plan, shipped: Job) -> dict[str, Any]:
     return {
         "corpus": corpus.name,
         "terms": corpus.terms or "not stated",
-        "scale": corpus.scale or f"{' and '.join(scale.title for scale in shipped.scales)}, as the corpus gives it",
+        "scale": corpus.scale or f"{listed([scale.title for scale in shipped.scales])}, as the corpus gives it",
         "speakers": len(speakers_of(shipped.train)),
         "recordings": len(shipped.train),
         "speech_hours": round(sum(example.facts.speech_seconds for example in shipped.train) / 3600, 2),

@@ -1,6 +1,7 @@
 """A clinic's export as it is: its own headings, missing scores, people with several rows, and visits."""
 
 from datetime import datetime
+from uuid import NAMESPACE_URL, uuid5
 
 import pytest
 from openpyxl import Workbook
@@ -8,7 +9,7 @@ from openpyxl import Workbook
 from madle.corpora import read_corpus
 from madle.corpora.columns import layout_for
 from madle.corpora.flow import flow
-from madle.corpora.groups import groups_of, heading_of
+from madle.corpora.groups import check_hold_out, groups_of, heading_of
 from madle.corpora.records import Exclusion
 from madle.corpora.visits import visits_of
 from madle.errors import MadleError
@@ -57,6 +58,8 @@ def test_a_number_for_each_row_and_a_name_for_the_study_are_not_the_people(read)
         ("id,visit,file,score", "{n},{v},{name}.wav,{n}", "several visits in the column visit"),
         ("file,score", "P0{p}_v{v}.wav,{n}", "names share 'p01'"),
         ("file,score", "{who}/{name}.wav,{n}", "names share 'ash'"),
+        ("record_id,file,score", "{p}00-{v},{name}.wav,{n}", "values of record_id share '100'"),
+        ("speaker,file,score", "P{p}_v{v},{name}.wav,{n}", "P1_v1 seem to name a visit"),
         ("record_id,patient,file,score", "{v},{p},{name}.wav,{n}", "both record_id and patient"),
     ],
 )
@@ -132,6 +135,9 @@ def test_a_plain_number_has_no_bands_and_a_range_around_its_labels(read):
         ["1/31/26", "2/1/26", "12/1/26"],
         ["01.02.2026", "01.03.2026", "02.03.2026"],
         ["V2", "v10", "V 11"],
+        ["Day -7", "Day -1", "Day 1"],
+        ["visit-1", "visit-2", "visit-10"],
+        ["20261220", "20270115", "20270201"],
         ["screening_arm_1", "baseline_arm_1", "week_12_arm_1"],
     ],
 )
@@ -143,11 +149,81 @@ def test_visits_are_put_in_order(cells):
 
 @pytest.mark.parametrize(
     ("cells", "cause"),
-    [(["03/01/2026", "01/02/2026"], "day or the month"), (["week 6", "month 1"], "units"), (["1", "exit"], "neither")],
+    [
+        (["03/01/2026", "01/02/2026"], "day or the month"),
+        (["week 6", "month 1"], "units"),
+        (["1", "exit"], "neither"),
+        (["12.2026", "2.2027"], "ends in its year"),
+        (["20122026", "15012027"], "ends in its year"),
+    ],
 )
 def test_visits_in_no_sure_order_are_refused(cells, cause):
     with pytest.raises(MadleError, match=cause):
         visits_of(cells, ["p", "p"])
+
+
+def test_visits_that_two_columns_order_differently_are_not_used(read):
+    corpus = read("speaker,file,score,session,date", ["a,a.wav,1,1,2026-05-01", "a,b.wav,2,2,2026-04-01"])
+    assert "session and date order the visits differently" in corpus.visit_problem
+    assert [own.visit for own in corpus.recordings] == [None, None]
+
+
+def test_random_file_names_are_no_sign_of_one_person(read):
+    names = [uuid5(NAMESPACE_URL, str(n)) for n in range(150)]
+    for form in (str, lambda name: name.hex[:10]):
+        assert people(read("record_id,file,score", [f"{n},{form(name)}.wav,3" for n, name in enumerate(names)])) == 150
+
+
+def test_a_gender_that_is_stated_once_serves_all_of_a_persons_rows(read):
+    corpus = read("record_id,file,score,sex", ["1,,,Female", "1,a.wav,3,", "1,b.wav,4,", "2,c.wav,5,", "2,d.wav,5,"])
+    assert [own.gender for own in corpus.recordings] == ["f", "f", None, None]
+
+
+def test_a_total_is_not_confused_with_an_item_or_another_total(read):
+    assert read("speaker,file,phq1,phq9,phq9_total", ["a,a.wav,1,2,17"], targets=["phq9"]).recordings[0].scores == (17,)
+    with pytest.raises(MadleError, match="no column for gad7"):
+        read("speaker,file,gad1,gad7", ["a,a.wav,1,2"], targets=["gad7"])
+    with pytest.raises(MadleError, match="both phq9 and phq9_total could be phq9"):
+        read("speaker,file,phq9,phq9_total", ["a,a.wav,2,17"], targets=["phq9"])
+    with pytest.raises(MadleError, match="the same column"):
+        read("speaker,file,phq9", ["a,a.wav,2"], targets=["phq9", "gad7=phq9"])
+    assert "and not phq9_total" in read("speaker,file,score,phq9_total", ["a,a.wav,2,17"]).notes[0].text
+
+
+def test_a_plain_numbers_column_tells_what_its_cells_mean(read):
+    def scores(*cells):
+        rows = [f"{name},{name}.wav,{cell}" for name, cell in zip(NAMES, cells, strict=False)]
+        return [own.scores[0] for own in read("speaker,file,x", rows, targets=["x"]).recordings]
+
+    assert (scores(-12, -9, 4, -999), scores(12, -9, 4)) == ([-12, -9, 4], [12, 4])
+    assert scores('"1,250"', '"0,5"') == [1.25, 0.5]
+    with pytest.raises(MadleError, match="row 3: the comma in 1,250 may mark thousands"):
+        scores(980, '"1,250"')
+
+
+def test_a_workbook_gives_its_one_visible_table(tmp_path):
+    workbook, path = Workbook(), tmp_path / "export.xlsx"
+    (tmp_path / "a.wav").touch()
+    for title, score in {"Old": 20, "New": 5}.items():
+        sheet = workbook.create_sheet(title)
+        sheet.append(["path", "score"])
+        sheet.append(["a.wav", score])
+    workbook.save(path)
+    with pytest.raises(MadleError, match="sheets Old and New"):
+        read_corpus(path)
+    workbook["Old"].sheet_state = "hidden"
+    workbook.save(path)
+    assert read_corpus(path).recordings[0].scores == (5,)
+    sheet["B2"] = "=2+3"
+    workbook.save(path)
+    with pytest.raises(MadleError, match="New!B2 has no saved value"):
+        read_corpus(path)
+
+
+def test_a_column_that_most_people_span_cannot_be_held_out(read):
+    corpus = read("speaker,file,score,week", twelve("{p},{name}.wav,{n},{v}"))
+    with pytest.raises(MadleError, match="use --by"):
+        check_hold_out(corpus.recordings, "week")
 
 
 def test_a_group_is_one_in_any_spelling(read):

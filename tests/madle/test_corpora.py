@@ -54,7 +54,7 @@ def test_manifests_as_spreadsheets_save_them(tmp_path, text):
     ("text", "cause"),
     [
         (CLEAN.replace("12", "25"), "row 3: the score 25 is outside"),
-        (CLEAN.replace("12", "mild"), "row 3: the score 'mild' in score is no number"),
+        (CLEAN.replace("12", "mild"), "row 3: the score 'mild' for phq8 is no number"),
         (CLEAN.replace("b.wav", "c.wav"), "row 3: there is no file 'c.wav'"),
         (CLEAN.replace("007", "zoë"), "row 3: speaker Zoë is in test, but also in train"),
         (CLEAN.replace("b.wav", "a.wav"), "row 3: the file .* is in test, but also in train"),

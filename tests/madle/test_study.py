@@ -127,6 +127,16 @@ def test_the_report_shows_a_users_text_as_text(study):
     assert "it has no column for gad7" in page
 
 
+def test_a_failed_evaluation_leads_with_its_own_result(study):
+    scores = [row for row in rows(study / "scores.csv") if row["PHQ-9 total"]]
+    flipped = [f"{row['path']},{row['record_id']},{27 - int(row['PHQ-9 total'])}" for row in scores]
+    (manifest := study / "flipped.csv").write_text("\n".join(["path,speaker,phq9", *flipped]))
+    printed, _ = madle("eval", manifest, "--model", study / "model.safetensors", "--report", study / "flipped.html")
+    headline = (study / "flipped.html").read_text(encoding="utf-8").partition("Validated")[0]
+    for warning in ("no better than a constant", "covered only"):
+        assert warning in printed and warning in headline
+
+
 def test_a_stream_gives_every_target_and_no_phq8(study, model):
     samples, engine = load_file(study / "audio/041_1.wav"), Engine(model, max_streams=1)
     stream = engine.open(16000)
