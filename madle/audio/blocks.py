@@ -53,6 +53,10 @@ class BlockCutter:
         """Complete the last block with silence."""
         self._held = np.pad(self._held, (0, -self.samples % BLOCK))
 
+    def unfinished(self) -> tuple[Floats, int]:
+        """The next block with silence for what it lacks, and how many samples of it have come. None may be `ready`."""
+        return np.pad(self._held, (0, CONTEXT + BLOCK - len(self._held))), len(self._held) - CONTEXT
+
     def take(self, count: int) -> list[Floats]:
         """Up to `count` blocks, each with its context: CONTEXT + BLOCK samples."""
         end = min(count, self.ready) * BLOCK

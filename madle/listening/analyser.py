@@ -141,7 +141,7 @@ def _on_gpu(
 def _on_cpu(detector: Detector, describer: Describer, encoder: VoiceEncoder) -> tuple[Stage, Stage, Stage]:
     def for_detector(size: int) -> list[Tensor]:
         spectra = detector.spectra(_tones(size * size).unflatten(0, (size, size)))
-        return [spectra, torch.ones(size, size), torch.zeros(size, 2, WIDTH)]
+        return [spectra, torch.full((size, size, BLOCK_CELLS), 7.0), torch.ones(size), torch.zeros(size, 2, WIDTH)]
 
     def for_describer(size: int) -> list[Tensor]:
         return list(describer.spectra(_tones(size)))

@@ -43,9 +43,11 @@ def recent_levels(loudest: Tensor, before: Tensor) -> Tensor:
 
     [streams, blocks], [streams] -> [streams, blocks]
     """
-    decay = LEVEL_DECAY ** torch.arange(1, loudest.shape[1] + 1, device=loudest.device)
-    undecayed = (loudest.clamp(min=QUIETEST_RMS) / decay).maximum(before[:, None])
-    return undecayed.cummax(1).values * decay
+    candidates = torch.cat([before[:, None], loudest.clamp(min=QUIETEST_RMS)], 1)
+    places = torch.arange(candidates.shape[1], device=loudest.device)
+    ages = places[1:, None] - places
+    decay = LEVEL_DECAY ** ages.clamp(min=0).float() * (ages >= 0)
+    return (candidates[:, None] * decay).amax(2)
 
 
 def silero_weights() -> dict[str, Tensor]:
@@ -114,18 +116,19 @@ class Detector(nn.Module):
         states, (hidden, cell) = self.lstm(x.reshape(spectra.shape[0], -1, WIDTH), (hidden, cell))
         return self.output(states.relu())[..., 0].sigmoid(), torch.cat([hidden, cell]).transpose(0, 1)
 
-    def cells(self, spectra: Tensor, levels: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
-        """As `steps`, but the probability of speech in each cell: [streams * blocks, 8]."""
+    def cells(self, spectra: Tensor, norms: Tensor, level: Tensor, memory: Tensor) -> tuple[Tensor, ...]:
+        """A `Detection` from `speech` on. `norms` are of each cell's samples, [streams, blocks, 8]."""
+        rms = norms * CELL**-0.5
+        levels = recent_levels(rms.amax(2), level)
         probabilities, memory = self.steps(spectra, levels, memory)
-        return probabilities.reshape(-1, STEPS) @ self.to_cells, memory
+        speech = probabilities.reshape(-1, STEPS) @ self.to_cells
+        return speech, rms.square().reshape(-1, BLOCK_CELLS), levels[:, -1], memory
 
     def forward(self, blocks: Tensor, level: Tensor, memory: Tensor) -> Detection:
         """[streams, blocks, CONTEXT + BLOCK] as they were recorded, and each stream's state before them."""
         centred = blocks - blocks.mean(-1, keepdim=True)  # some microphones add a constant
-        rms = torch.linalg.vector_norm(cells_of(centred), dim=-1) * CELL**-0.5
-        levels = recent_levels(rms.amax(-1), level)
-        speech, memory = self.cells(self.spectra(centred), levels, memory)
-        return Detection(centred.flatten(0, 1), speech, rms.square().flatten(0, 1), levels[:, -1], memory)
+        norms = torch.linalg.vector_norm(cells_of(centred), dim=-1)
+        return Detection(centred.flatten(0, 1), *self.cells(self.spectra(centred), norms, level, memory))
 
 
 def _linear(weight: Tensor, bias: Tensor) -> nn.Linear:

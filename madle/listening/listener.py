@@ -1,6 +1,7 @@
 """One stream's state in the front end. Samples wait here, and analysed blocks become updates."""
 
 import math
+from copy import copy
 from itertools import groupby
 from typing import NamedTuple
 
@@ -79,6 +80,17 @@ class Listener:
             ending = Ending(spans(counted=True), spans(counted=False), self._quality.heard_anything)
             updates.append(self._update(ending=ending))
         return updates
+
+    @property
+    def cells_to_segment(self) -> int | None:
+        """How many cells of the next block would complete a segment, if the participant is speaking as it starts."""
+        is_counting = self._timeline.counts_up_to((self._blocks - self._lead_blocks) * BLOCK_CELLS)
+        return self._segmenter.room if is_counting and not self.ended else None
+
+    def guess_segment(self, block: Block, cells: int) -> Segment | None:
+        """What the first cells of the next block would complete, if it is like `block`. Nothing changes."""
+        speaking = copy(self)._speaking(block)[:cells]
+        return self._segmenter.guess(block, [place for place, is_speech in enumerate(speaking) if is_speech])
 
     def _hear_block(self, block: Block) -> list[Update]:
         self._quality.add_block(block.power)

@@ -52,6 +52,10 @@ class Timeline:
                 self.pause_cells += silence
         return silence
 
+    def counts_up_to(self, cell: int) -> bool:
+        """Whether the last speech is the participant's, and ends just there."""
+        return bool(self._runs) and self._runs[-1].counted and self._runs[-1].end == cell
+
     def spans(self, counted: bool) -> list[list[float]]:
         return [[seconds(run.first), seconds(run.end)] for run in self._runs if run.counted == counted]
 

@@ -1,6 +1,8 @@
 """A segment: what the model reads in one step, and how the participant's speech is gathered into them."""
 
 import math
+from collections.abc import Iterable
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -74,6 +76,12 @@ class Segmenter:
             stretch = Stretch(earlier.start, stretch.end, earlier.pause)
         self._stretches.append(stretch)
         return None if self.room else self._close()
+
+    def guess(self, block: Block, places: Iterable[int]) -> Segment | None:
+        """The segment that these cells would complete, without its stretches. Nothing is taken."""
+        trial = copy(self)  # it writes only to rows that are not filled yet
+        trial._stretches = []
+        return next(filter(None, (trial.add(block, slice(place, place + 1), 0, 0) for place in places)), None)
 
     def _open(self) -> None:
         self._samples = np.empty((self._cells, CELL), np.float32)

@@ -85,12 +85,17 @@ class Network(nn.Module):
 
         It never recomputes history. `state` is changed last, so a step of one segment that fails can be run again.
         """
+        stepped, change = self.try_step(features, state, banks, slots)
+        state.apply(slots, change)
+        return stepped
+
+    def try_step(self, features: Tensor, state: State, banks: Banks, slots: Tensor) -> tuple[Stepped, Change]:
+        """`step`, but `state` is left as it is. What is put in the banks, the next step overwrites."""
         summaries, *changed = self.advance(features, *state.of(slots).tensors())
         change = Change(*changed)
         found = banks.recall(slots, change.numbers, change.embeddings, change.queries)
         scores = self.score(change.queries.flatten(0, 1), found.rows, change.dynamics.flatten(0, 1))
-        state.apply(slots, change)
-        return Stepped(summaries, scores, found.segments, found.similarity)
+        return Stepped(summaries, scores, found.segments, found.similarity), change
 
     def advance(self, features: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
         """All of a step that comes before retrieval: the summaries, then the fields of a `Change`.

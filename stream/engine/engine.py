@@ -8,13 +8,14 @@ import logging
 import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 from torch import Tensor
 
-from madle.audio.grid import BLOCK_SECONDS
+from madle.audio.grid import BLOCK_CELLS, BLOCK_SECONDS, CELL
 from madle.audio.pcm import PcmDecoder, check_format
 from madle.checkpoint import Checkpoint
 from madle.errors import MadleError
@@ -32,7 +33,7 @@ from madle.speakers.voice_model import VoiceModel
 from madle.stream.engine.handle import Stream
 from madle.stream.engine.slots import Slots
 from madle.support.batches import in_batches
-from madle.support.device import choose_device
+from madle.support.device import CPU, choose_device
 
 log = logging.getLogger("madle")
 
@@ -84,6 +85,8 @@ class Engine:
         self.slots = Slots(self.model.network, max_streams, self.model.feature_shape, device, backend)
         self.extract = self.model.extractor.on(device)
         self.analyser = analyser or Analyser(VoiceModel(voice_model) if voice_model else None, device)
+        # A pretrained encoder hears samples less their block's mean, which is not known until the block ends.
+        self._works_ahead = device == CPU and not self.model.network.config.is_pretrained
         self.streams: set[Stream] = set()
         self.on_wake: Callable[[], None] = lambda: None
         self.on_batch: Callable[[int], None] = lambda size: None
@@ -122,6 +125,9 @@ class Engine:
         self._listen(chosen)
         self._extract(chosen)
         self._read(chosen)
+        if self._works_ahead and len(self.streams) == len(chosen) == 1:
+            with suppress(Exception):  # a fault that matters will come again in the real step
+                self._work_ahead(chosen[0])
         results = []
         for work in chosen:
             told = list(_narrate(work))
@@ -207,6 +213,23 @@ class Engine:
                     work.fault = readings
                 else:
                     work.readings += readings
+
+    def _work_ahead(self, work: Work) -> None:
+        """A segment is usually complete a packet or two before its block is. A lone stream's step is done meanwhile.
+
+        Only the whole block decides what is speech, so this is a guess, and changes no result.
+        """
+        listener = work.kept.listener
+        needed = listener.cells_to_segment
+        if needed is None or needed >= BLOCK_CELLS or listener.audio.ready:
+            return
+        samples, arrived = listener.audio.unfinished()
+        cells = arrived // CELL
+        if cells >= needed:
+            [analysis] = self.analyser([[samples]], [listener.analyser_state], [False])
+            if segment := listener.guess_segment(analysis.blocks[0], cells):
+                return self.slots.step_ahead(work.kept.slot, self.extract([segment])[0])
+        work.stream.wake_after(max(needed, cells + 1) * CELL - arrived)
 
 
 def _feed(stream: Stream, listener: Listener, blocks: int) -> None:

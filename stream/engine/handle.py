@@ -124,6 +124,10 @@ class Stream:
         self._due = max(self._taken + 1, self._bytes_for(next_block_end))
         return samples, is_last
 
+    def wake_after(self, samples: int) -> None:
+        """For the engine: ask for a step once so many more samples have come, though they complete no block."""
+        self._due = min(self._due, self._taken + self._bytes_for(samples))
+
     def _note_channels(self, frames: Floats) -> None:
         if self.channels and self._decode.channels > 1:
             self.channels.add(frames, self.sample_rate)

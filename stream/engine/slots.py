@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from copy import copy, deepcopy
+from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,13 +15,25 @@ from madle.model.config import WIDTH
 from madle.model.memory import DYNAMIC_WIDTH
 from madle.model.network import LONGEST_RUN, Network, Stepped
 from madle.model.reading import Reading
-from madle.model.state import State
+from madle.model.state import Change, State
 from madle.support.device import CPU
 from madle.support.export import Stage, exported, with_methods
 from madle.support.graphs import GPU_BATCH, Replayed
 
 CPU_BATCH = 32  # more no longer fit a core's cache
 MOST_ROUNDING = 0.015  # of a score, in a trial of 8-bit products; a model that is moved more runs in float32
+SAME_FEATURES = 2e-4  # log Mel values that differ by less do so only by rounding
+
+
+class StepAhead(NamedTuple):
+    slot: int
+    features: Tensor
+    change: Change
+    readings: list[Reading]
+
+    def is_of(self, slots: Sequence[int], features: Sequence[Tensor]) -> bool:
+        is_alone = len(features) == 1 and slots[0] == self.slot
+        return is_alone and bool(np.abs(features[0].numpy() - self.features.numpy()).max() < SAME_FEATURES)
 
 
 class Slots:
@@ -49,6 +63,7 @@ class Slots:
         is_pooled = device != CPU or backend == "triton"
         self.banks: Banks = PooledBanks(network.config, device, backend) if is_pooled else GrowingBanks(network.config)
         self._run: Stage = self.step_tensors
+        self._ahead: StepAhead | None = None
         self._replays = backend == "auto" and device != CPU
         if backend == "auto" and device == CPU:
             self.network = _with_exported_layers(self.network, feature_shape)
@@ -68,6 +83,7 @@ class Slots:
     @torch.inference_mode()
     def release(self, slot: int) -> None:
         """Nothing of one stream is left for the next."""
+        self._ahead = None
         if slot < len(self.state.seen):
             self.state.wipe(slot)
             self.banks.wipe(slot)
@@ -88,12 +104,27 @@ class Slots:
     def step(self, slots: Sequence[int], features: Sequence[Tensor]) -> list[Reading]:
         """Equally many segments for each of these different slots. Features and readings go slot after slot."""
         self.reserve(max(slots))
+        ahead, self._ahead = self._ahead, None
+        if ahead and ahead.is_of(slots, features):
+            self.state.apply(torch.tensor(slots), ahead.change)
+            return ahead.readings
         inputs = torch.tensor(slots), torch.stack(list(features)).unflatten(0, (len(slots), -1))
-        summaries, *outputs = self._run(*(tensor.to(self._device) for tensor in inputs))
-        return list(map(Reading, summaries.cpu().numpy(), *(output.tolist() for output in outputs)))
+        return _readings(self._run(*(tensor.to(self._device) for tensor in inputs)))
+
+    @torch.inference_mode()
+    def step_ahead(self, slot: int, features: Tensor) -> None:
+        """On a CPU: do the work of the next `step` now. It is dropped unless that step has the same features."""
+        self.reserve(slot)
+        stepped, change = self.network.try_step(features[None, None], self.state, self.banks, torch.tensor([slot]))
+        self._ahead = StepAhead(slot, features, change, _readings(stepped))
 
     def step_tensors(self, slots: Tensor, features: Tensor) -> Stepped:
         return self.network.step(features, self.state, self.banks, slots)
+
+
+def _readings(stepped: Sequence[Tensor]) -> list[Reading]:
+    summaries, *outputs = stepped
+    return list(map(Reading, summaries.cpu().numpy(), *(output.tolist() for output in outputs)))
 
 
 @torch.no_grad()

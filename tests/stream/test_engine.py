@@ -1,4 +1,5 @@
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -118,6 +119,31 @@ def test_a_backlog_goes_through_the_model_in_long_runs(bundled, demo):
     messages = messages_of(stream, engine.drain())
     assert_same(messages, whole_pass(bundled, demo, history=True))
     assert len(steps) < messages[-1]["speech_seconds"] / 5
+
+
+@pytest.mark.parametrize("offset", [0, 0.1])
+def test_a_lone_streams_steps_are_done_before_their_last_packet(bundled, demo, offset):
+    """A constant offset makes the guesses worse. Those that are wrong must be dropped."""
+    engine, samples = Engine(bundled, max_streams=1, compute="cpu"), demo[: 30 * RATE] + np.float32(offset)
+    stream, results = engine.open(RATE), []
+    engine.slots._run = on_time = Mock(wraps=engine.slots._run)
+    for packet in np.split(samples, 300):
+        stream.push(packet)
+        results += engine.drain()
+    stream.end()
+    messages = messages_of(stream, results + engine.drain())
+    assert_same(messages, whole_pass(bundled, samples, history=True))
+    assert offset or on_time.call_count < 0.4 * messages[-1]["speech_seconds"]
+
+
+def test_a_step_ahead_with_other_features_or_of_another_stream_is_dropped(bundled):
+    torch.manual_seed(0)
+    mel, slots = torch.randn(3, 100, 80), Slots(bundled.network, 2, (100, 80), backend="torch")
+    for segment in mel:
+        slots.step_ahead(1, segment + 0.01)
+        [guessed_wrongly] = slots.step([1], [segment])
+        slots.step_ahead(1, segment)
+        assert slots.step([2], [segment])[0][1:] == guessed_wrongly[1:]
 
 
 def test_the_engine_runs_through_the_triton_kernels(bundled, demo):
