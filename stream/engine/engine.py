@@ -22,7 +22,7 @@ from madle.errors import MadleError
 from madle.kernels import Backend
 from madle.listening.analyser import Analyser
 from madle.listening.listener import Listener, Update
-from madle.listening.pipeline import BATCH_BLOCKS, advance
+from madle.listening.pipeline import advance
 from madle.listening.segments import Segment
 from madle.model.reading import Reading
 from madle.results import messages
@@ -161,7 +161,7 @@ class Engine:
             else:
                 self._wake(stream)
         self.arrivals, self.behind = live, bool(uploads)
-        upload_blocks = min(BATCH_BLOCKS, UPLOAD_BLOCKS // max(1, len(uploads)))
+        upload_blocks = UPLOAD_BLOCKS // max(1, len(uploads))
         shares = dict.fromkeys(live, LIVE_BLOCKS + 1) | dict.fromkeys(uploads, upload_blocks)
         return [Work(stream, self._kept_of(stream), blocks) for stream, blocks in shares.items()]
 
