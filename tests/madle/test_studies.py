@@ -36,8 +36,8 @@ def briefly_trained(settings, examples):
     short = {"epochs": "2", "shortest_crop": "44", "longest_crop": "44", "warm_up": "0", "prefixes": "0", "mixing": "0"}
     # Errors on both sides of each beta, or the losses would give the same gradients.
     labelled = zip(examples[::16], (10.0, 10.7, 14.0), strict=True)
-    trio = [replace(example, recording=replace(example.recording, score=score)) for example, score in labelled]
-    trainer = Trainer(RECIPES["mel"].with_settings(short | Row("", settings).overrides), trio, [], 0)
+    trio = [replace(example, recording=replace(example.recording, scores=(score,))) for example, score in labelled]
+    trainer = Trainer(RECIPES["mel"].with_settings(short | Row("", settings).overrides), [PHQ8], trio, [], 0)
     return trainer.run().cpu()
 
 
