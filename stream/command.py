@@ -55,7 +55,7 @@ ALLOWED = {
 @click.option(
     "--max-streams",
     type=click.IntRange(1, 65536),
-    help="Over all workers.  [default: 400 a worker, or 80 with Whisper]",
+    help="Over all workers.  [default: 400 a worker, or 100 with Whisper]",
 )
 @click.option("--token-file", type=shell.EXISTING_FILE, help="The shared secret, unless it is in MADLE_TOKEN.")
 @click.option("--allow-origin", multiple=True, metavar="ORIGIN", help="Let pages of this origin connect.")

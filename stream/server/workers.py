@@ -17,7 +17,7 @@ from madle.support import system
 
 log = logging.getLogger("madle")
 
-STREAMS_A_WORKER, PRETRAINED_STREAMS_A_WORKER = 400, 80
+STREAMS_A_WORKER, PRETRAINED_STREAMS_A_WORKER = 400, 100
 
 
 def run_server(options: ServerOptions) -> None:
