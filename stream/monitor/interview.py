@@ -42,6 +42,7 @@ class Interview:
         self._news = asyncio.Event()
         self._replaying = self._ended = False
         self.audio: list[Floats] = []  # all of it, for a replay
+        self.keeps_audio = True  # without it, what was sent is dropped
         self.link: Link | None = None
         self.ready: Ready | None = None
         self.results: list[Result] = []  # since `ready`, so all of one model
@@ -142,6 +143,8 @@ class Interview:
                 marks += 1
             elif chunks < len(self.audio):
                 await link.send(self.audio[chunks].tobytes())
+                if not self.keeps_audio:
+                    self.audio[chunks] = NOTHING
                 chunks += 1
             elif self._ended and not told_end:
                 await link.end()

@@ -49,6 +49,8 @@ class Monitor:
         self._began = datetime.now()
         self._output = Output(self._hang_up)
         self._interview = Interview(self._connect, source, options.mode, options.sample, self._on_message)
+        # With --json no key can ask for a replay, and a run that can be repeated offers no rescue.
+        self._interview.keeps_audio = bool(options.rescue_audio) or not (options.as_json and options.repeatable)
         self._runner: Any = None  # of the engine in this process, if no server is used
         self._running: asyncio.Task[None] | None = None
         self._has_keys = self._hidden = self._leave = self._unattended = False
