@@ -20,6 +20,7 @@ class Mutant(NamedTuple):
 
 FORMAT_1, MODEL, FRONT_END = (f"tests/madle/test_{name}.py" for name in ("format1", "model", "front_end"))
 CALIBRATION, PROTOCOL = "tests/madle/test_calibration.py", "tests/stream/test_session.py"
+STATISTICS, COLUMNS = (f"tests/madle/test_{name}.py" for name in ("statistics", "columns"))
 MUTANTS = [
     Mutant("madle/model/encoders/netvlad.py", "shares @ frames - shares", "shares @ frames + shares", MODEL),
     Mutant("madle/model/memory.py", ">= filled[", "> filled[", FORMAT_1),
@@ -40,6 +41,10 @@ MUTANTS = [
     ),
     Mutant("madle/evidence/calibration.py", "max(measured, default", "min(measured, default", CALIBRATION),
     Mutant("madle/evidence/verdict.py", "self.least_gain > 0", "self.most_gain > 0", CALIBRATION),
+    Mutant("madle/evidence/change.py", "for key in sorted(visits)", "for key in visits", STATISTICS),
+    Mutant("madle/evidence/verdict.py", "NO_CHANGE, 0.0)", "NO_CHANGE, 5.0)", STATISTICS),
+    Mutant("madle/training/metrics.py", "covariance / variance", "variance / covariance", STATISTICS),
+    Mutant("madle/corpora/people.py", "    if repeating:", "    if False:", COLUMNS),
     Mutant("madle/evidence/familiarity.py", "self._sum) - self._squares)", "self._sum) + self._squares)", CALIBRATION),
     Mutant("madle/results/narrator.py", "SEVERITY_SECONDS and not flags", "SEVERITY_SECONDS", CALIBRATION),
     Mutant("madle/support/tokens.py", "if hmac.compare_digest", "if not hmac.compare_digest", PROTOCOL),

@@ -52,23 +52,16 @@ def read_manifest(path: Path, layout: Layout) -> Corpus:
             what = "visit" if first.scores == scores else "score"
             raise MadleError(f"{row.where}: {row['path']} has another {what} in {first_row.where}; keep one")
     if not corpus.recordings:
-        raise MadleError(
-            f"{path.name} has no row with a recording{' and a score' * bool(corpus.targets)}; check --column"
-        )
+        needed = "a recording and a score" if corpus.targets else "a recording"
+        raise MadleError(f"{path.name} has no row with {needed}; check --column")
     return corpus
 
 
 def _on_targets(manifest: Manifest, layout: Layout, found: Mapping[str, str]) -> Iterator[str]:
     yield from (f"it has no column for {name}" for name in layout.targets if name not in found)
-    if (
-        PHQ8.name in layout.targets
-        and layout.given(PHQ8.name) is None
-        and plain_name(found.get(PHQ8.name, "")) == "score"
-    ):
-        for heading in [own for own in manifest.table.headings if plain_name(own).startswith(tuple(QUESTIONNAIRES))][
-            :1
-        ]:
-            yield f"took the column score for PHQ-8, and not {heading}; to learn that, name it with --target"
+    others = [own for own in manifest.table.headings if plain_name(own).startswith(tuple(QUESTIONNAIRES))]
+    if others and plain_name(found.get(PHQ8.name, "")) == "score" and layout.given(PHQ8.name) is None:
+        yield f"took the column score for PHQ-8, and not {others[0]}; to learn that, name it with --target"
 
 
 def _with_people(manifest: Manifest, layout: Layout, corpus: Corpus) -> list[Row]:
@@ -103,7 +96,8 @@ def _visits(manifest: Manifest, layout: Layout, rows: Sequence[Row], corpus: Cor
         except MadleError as error:
             problems.append(f"its column {heading} cannot be put in order: {error}")
     corpus.headings.pop("visit", None)
-    for heading, visits in list(ordered.items())[:1]:
+    if ordered:
+        heading, visits = next(iter(ordered.items()))
         rivals = [other for other in ordered if not agree(visits, ordered[other], people)]
         if not rivals:
             corpus.headings["visit"], corpus.visit_problem = heading, ""

@@ -46,7 +46,8 @@ def _best_candidate(rows: Sequence[Row], candidates: Sequence[str], ours: Mappin
     groups = {heading: _groups([row.written[heading] for row in rows]) for heading in candidates}
     # A row's own number differs in every row, and a study's name in none.
     repeating = [heading for heading in candidates if len(set(groups[heading])) < len(rows)]
-    repeating = [heading for heading in repeating if len(set(groups[heading])) > 1] or repeating[: len(candidates) == 1]
+    if len(candidates) > 1:
+        repeating = [heading for heading in repeating if len(set(groups[heading])) > 1]
     if rivals := [heading for heading in repeating if groups[heading] != groups[repeating[0]]]:
         raise MadleError(
             f"{table}: both {repeating[0]} and {rivals[0]} could name the people, and they disagree; "
