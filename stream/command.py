@@ -48,7 +48,7 @@ ALLOWED = {
 @shell.label_option
 @click.option("--rescue-audio", type=shell.FILE, help="Save the audio as WAV, only if it gets no whole result.")
 @shell.force_option
-@click.option("--compute", type=click.Choice(["auto", "cpu", "cuda"]), default="auto")
+@shell.compute_option
 @click.option("--host", default="127.0.0.1", help="Any address but loopback needs a token.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8765)
 @click.option("--workers", type=click.IntRange(1, 256), default=1, help="Server processes; one for each core.")

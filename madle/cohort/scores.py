@@ -13,15 +13,11 @@ from madle.results.types import Final
 
 
 def score_recordings(
-    recordings: Sequence[Recording],
-    model: Path | None,
-    jobs: int | None = None,
-    scheduler: str | None = None,
-    voice_model: str | None = None,
+    recordings: Sequence[Recording], model: Path | None, jobs: int | None = None
 ) -> Iterator[tuple[Recording, Final | MadleError]]:
     """In order, with a progress bar on a terminal. The caller may print between two of them."""
     hearings = list(map(Hearing.of, recordings))
-    with choose_workers(Scoring(model, voice_model), hearings, jobs, scheduler) as workers:
+    with choose_workers(Scoring(model, voice_model=None), hearings, jobs, scheduler=None) as workers:
         workers.start()
         with progress(len(recordings)) as printing:
             for recording, outcome in zip(recordings, workers.outcomes(hearings), strict=True):

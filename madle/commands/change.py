@@ -35,7 +35,7 @@ COLUMNS = (
 @target_option
 @click.option("--json", "as_json", is_flag=True, help="A line for each target and pair of visits.")
 @click.option("--csv", "as_csv", is_flag=True, help="A row for each.")
-@click.option("--jobs", type=click.IntRange(1), help="Worker processes. By default, as many as help.")
+@shell.jobs_option
 def change(
     path: Path,
     model: Path,

@@ -32,7 +32,7 @@ OPTIONS = (
     click.option("--participant", metavar="NAME", help="The participant's name in --turns, if it is not plain."),
     column_option,
     target_option,
-    click.option("--jobs", type=click.IntRange(1), metavar="N", help="Use so many cores. Without it, all."),
+    shell.jobs_option,
     click.option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster, which must see the files."),
 )
 
@@ -41,6 +41,11 @@ def cohort_options(command: Command) -> Command:
     for option in reversed(OPTIONS):
         command = option(command)
     return command
+
+
+def check_choices(as_json: bool, as_csv: bool, jobs: int | None, scheduler: str | None) -> None:
+    shell.at_most_one(json=as_json, csv=as_csv)
+    shell.at_most_one(jobs=jobs, scheduler=scheduler)
 
 
 def read_inputs(

@@ -7,8 +7,7 @@ from typing import Any
 
 import click
 
-from madle.commands import shell
-from madle.commands.cohort import cohort_options, hearings_of, read_inputs, write_all
+from madle.commands.cohort import check_choices, cohort_options, hearings_of, read_inputs, write_all
 from madle.errors import MadleError
 from madle.measures.names import DECIMALS
 from madle.results.wording import HINTS
@@ -33,8 +32,7 @@ def features(
 
     INPUT is a recording, a folder or a manifest. - is standard input.
     """
-    shell.at_most_one(json=as_json, csv=as_csv)
-    shell.at_most_one(jobs=jobs, scheduler=scheduler)
+    check_choices(as_json, as_csv, jobs, scheduler)
     if model and not embeddings:
         raise MadleError("the measures need no model; add --embeddings, or leave out --model")
     if embeddings and not (as_json or as_csv):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from madle.commands import shell
-from madle.commands.cohort import cohort_options, hearings_of, read_inputs, write_all
+from madle.commands.cohort import check_choices, cohort_options, hearings_of, read_inputs, write_all
 from madle.errors import MadleError
 from madle.results.describe import describe_scores
 from madle.results.types import Message, Target
@@ -31,7 +31,7 @@ COLUMNS = (
 @cohort_options
 @click.option(
     "--compute",
-    type=click.Choice(["auto", "cpu", "cuda"]),
+    type=shell.COMPUTE,
     default="cpu",
     help="auto takes a GPU that passes a check. Unless this is cpu, --jobs is 1 by default.",
 )
@@ -55,8 +55,7 @@ def score(
 
     INPUT is a recording, a folder or a manifest. - is standard input.
     """
-    shell.at_most_one(json=as_json, csv=as_csv)
-    shell.at_most_one(jobs=jobs, scheduler=scheduler)
+    check_choices(as_json, as_csv, jobs, scheduler)
     entries = read_inputs(model, **options)
     hearings = hearings_of(entries)
     if report:

@@ -11,6 +11,7 @@ from madle.errors import MadleError
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+COMPUTE = click.Choice(["auto", "cpu", "cuda"])
 HELP = {"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110}
 
 model_option = click.option("--model", type=EXISTING_FILE, help="A checkpoint. Without it, the bundled demonstration.")
@@ -25,12 +26,8 @@ voice_model_option = click.option(
     "--voice-model", metavar="FILE|HUB_ID", help="Tell voices apart with an ONNX model of WeSpeaker or 3D-Speaker."
 )
 interviewer_option = click.option("--interviewer", type=EXISTING_FILE, help="About 10 s of the interviewer alone.")
-compute_option = click.option(
-    "--compute",
-    type=click.Choice(["auto", "cpu", "cuda"]),
-    default="auto",
-    help="auto takes a GPU that passes a check.",
-)
+compute_option = click.option("--compute", type=COMPUTE, default="auto", help="auto takes a GPU that passes a check.")
+jobs_option = click.option("--jobs", type=click.IntRange(1), metavar="N", help="Use so many cores. Without it, all.")
 report_option = click.option("--report", type=FILE, help="Write a one-page HTML report.")
 label_option = click.option("--label", help="The report's title.")
 

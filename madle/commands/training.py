@@ -1,6 +1,5 @@
 """`madle train`."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -108,14 +107,14 @@ def train(
     from madle.training.train import Plan
     from madle.training.train import train as train_model
 
-    plan = Plan(chosen, seed, hold_out=headings[0] if hold_out else None, compute=choose_device(compute).type)
+    device, start = choose_device(compute), None
     if base and earlier:
-        plan, extractor = replace(plan, start=Start(earlier, base.id)), base.extractor
+        start, extractor = Start(earlier, base.id), base.extractor
         examples, _ = unseen_examples(base, corpus, [TRAINING_SPLITS], new_speakers, chosen.copies_needed)
     else:
         chosen, extractor = fetch_encoder(chosen)
-        plan = replace(plan, recipe=chosen)
         examples = load_examples(corpus, chosen.front_end, TRAINING_SPLITS, extractor, chosen.copies_needed)
+    plan = Plan(chosen, seed, start, headings[0] if hold_out else None, device.type)
     tell_notes(corpus, ("noticed", "left out"))
     model, scored = train_model(corpus, examples, extractor, plan, out)
     if not scored:

@@ -16,11 +16,9 @@ def read_corpus(path: Path, layout: Layout | None = None) -> Corpus:
     corpus = _read(path, layout or Layout())
     check_inputs(corpus.files())
     for target, name in enumerate(corpus.targets):
-        lacking = sum(recording.scores[target] is None for recording in corpus.recordings)
-        if lacking and name in corpus.headings:
-            corpus.notes.append(
-                Note("noticed", name, f"it is missing for {lacking} recording(s), which count for the rest")
-            )
+        if name in corpus.headings and (lacking := corpus.lacking(target)):
+            text = f"it is missing for {lacking} recording(s), which count for the rest"
+            corpus.notes.append(Note("noticed", name, text))
     return corpus
 
 

@@ -53,9 +53,8 @@ class Layout:
             own = [plain_name(name) + end for end in (TOTAL if name in QUESTIONNAIRES else [""])]
             return [*(["score"] if name == PHQ8.name else []), *own, *remembered]
         taken = {plain_name(heading or "") for heading in (*self.columns.values(), *self.targets.values())}
-        usual = [
-            heading for heading in HEADINGS[name] if heading not in taken or name == "path"
-        ]  # it may be the person too
+        # The recordings' column may also stand for the people.
+        usual = [heading for heading in HEADINGS[name] if heading not in taken or name == "path"]
         return list(dict.fromkeys([*usual[:1], *remembered, *usual]))
 
     def given(self, name: str) -> str | None:

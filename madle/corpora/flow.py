@@ -42,15 +42,6 @@ def flow(excluded: Sequence[Exclusion], kept: Sequence[str]) -> dict[str, Any]:
     return {"listed": listed, "left_out": steps, "analysed": {"recordings": left.total(), "people": len(left)}}
 
 
-def missing_scores(corpus: Corpus) -> dict[str, int]:
-    """By target: how many rows with a recording have no score."""
-    none_at_all = sum(exclusion.reason == NO_SCORE for exclusion in corpus.excluded)
-    return {
-        name: none_at_all + sum(recording.scores[target] is None for recording in corpus.recordings)
-        for target, name in enumerate(corpus.targets)
-    }
-
-
 def _unscored(example: Example) -> Exclusion:
     reason = "it only trained the model" if example.scorable else f"it has under {MIN_SPEECH_SECONDS} s of speech"
     return Exclusion(example.recording.speaker, reason)
@@ -59,8 +50,11 @@ def _unscored(example: Example) -> Exclusion:
 def _missing(corpus: Corpus, by: Sequence[str]) -> list[dict[str, Any]]:
     """Scores count among all rows with a recording, and the rest among those that also have a score."""
     recordings = corpus.recordings
-    rows = len(recordings) + sum(exclusion.reason == NO_SCORE for exclusion in corpus.excluded)
-    found = [{"variable": name, "missing": count, "of": rows} for name, count in missing_scores(corpus).items()]
+    none_at_all = sum(exclusion.reason == NO_SCORE for exclusion in corpus.excluded)
+    found = [
+        {"variable": name, "missing": none_at_all + corpus.lacking(target), "of": none_at_all + len(recordings)}
+        for target, name in enumerate(corpus.targets)
+    ]
     others = {"gender": sum(recording.gender is None for recording in recordings)}
     if not corpus.visit_problem:
         others["visit"] = sum(recording.visit is None for recording in recordings)

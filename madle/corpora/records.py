@@ -168,6 +168,10 @@ class Corpus:
         else:
             self.recordings.append(recording)
 
+    def lacking(self, target: int) -> int:
+        """How many of the recordings, which all have some score, have none for the target at this place."""
+        return sum(recording.scores[target] is None for recording in self.recordings)
+
     def split_to_report(self, wanted: str | None) -> str:
         return wanted or ("test" if any(recording.split == "test" for recording in self.recordings) else "all")
 

@@ -36,7 +36,7 @@ def measure(
 
 
 def for_a_card(measures: dict[str, Any]) -> dict[str, Any]:
-    """A checkpoint is shared, so it names no group small enough to be a person."""
+    """A checkpoint is shared, and a column's small groups may be named by a person's id. They are left out."""
 
     def large(groups: dict[str, Any]) -> dict[str, Any]:
         return {name: own for name, own in groups.items() if own["speakers"] >= LEAST_RESAMPLED}

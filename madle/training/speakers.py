@@ -45,7 +45,7 @@ def _mean_first_score(examples: Sequence[Example]) -> float:
 
 def without(examples: Sequence[Example], fold: Sequence[Example]) -> list[Example]:
     """Those that share no speaker with the fold. The same audio under another id is the same speaker."""
-    held_out = speakers_of(fold) | met_before(examples, record_of(fold), by_id=False)
+    held_out = speakers_of(fold) | _speakers_heard_in(examples, set(record_of(fold)))
     return [example for example in examples if example.recording.speaker not in held_out]
 
 
@@ -72,5 +72,9 @@ def is_record_elsewhere(record: Sequence[str]) -> bool:
 def met_before(examples: Sequence[Example], record: Sequence[str], by_id: bool = True) -> set[str]:
     """The speakers whose audio is in the record, or (with `by_id`) whose id goes with such audio."""
     known = {*record, *enrolled(record)}
-    by_audio = speakers_of(item for item in examples if item.segments and item.facts.fingerprint in known)
+    by_audio = _speakers_heard_in(examples, known)
     return by_audio | {speaker for speaker in speakers_of(examples) if by_id and id_digests(speaker) & known}
+
+
+def _speakers_heard_in(examples: Sequence[Example], fingerprints: set[str]) -> set[str]:
+    return speakers_of(item for item in examples if item.segments and item.facts.fingerprint in fingerprints)
